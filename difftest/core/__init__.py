@@ -1,0 +1,1 @@
+"""The data types that every other part shares. Imports nothing else of the project."""

@@ -1,0 +1,75 @@
+"""Every private torch API that difftest needs outside a backend, so that an upgrade has one place to mend."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._ops import OpOverload, OpOverloadPacket
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+__all__ = ["DispatchMode", "OpOverload", "OpOverloadPacket", "tree_leaves", "tree_map"]
+
+
+class DispatchMode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # The default imports Dynamo, which takes seconds. Our modes never run under torch.compile.
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """One argument of an operator's schema."""
+
+    name: str
+    type: str  # as the schema spells it, such as "Optional[Tensor]", "List[int]" or "number"
+    required: bool
+    default: Any
+    keyword_only: bool
+    written: bool  # marked as mutated; only a hint, since some operators write without the mark
+
+
+@functools.cache
+def parameters(op: OpOverload) -> tuple[Parameter, ...]:
+    return tuple(
+        Parameter(
+            name=argument.name,
+            type=str(argument.real_type).replace("SymInt", "int"),
+            required=not argument.has_default_value(),
+            default=tuple(argument.default_value)
+            if isinstance(argument.default_value, list)
+            else argument.default_value,
+            keyword_only=argument.kwarg_only,
+            written=argument.alias_info is not None and argument.alias_info.is_write,
+        )
+        for argument in op._schema.arguments
+    )
+
+
+@functools.cache
+def is_composite(op: OpOverload) -> bool:
+    """Whether torch runs it as a sequence of other operators, so that a dispatch mode never sees it."""
+    return bool(torch._C._dispatch_has_kernel(op.name())) and op.has_kernel_for_dispatch_key(
+        torch._C.DispatchKey.CompositeImplicitAutograd
+    )
+
+
+def operator_names() -> list[str]:
+    """Every operator registered in this process, as `str(op)` prints it."""
+    names = (name.replace("::", ".") for name in torch._C._dispatch_get_all_op_names())
+    return [name if name.count(".") == 2 else f"{name}.default" for name in names]
+
+
+def decomposition(op: OpOverload) -> Callable[..., Any] | None:
+    """PyTorch's own formula for an operator, if it has one."""
+    from torch._decomp import decomposition_table
+
+    return decomposition_table.get(op)
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    """Equal for two live tensors exactly when they share a storage, an empty one included."""
+    return int(tensor.untyped_storage()._cdata)

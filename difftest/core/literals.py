@@ -1,0 +1,89 @@
+"""Arguments that are not tensors, and how they are written as JSON and as Python.
+
+A literal is None, a bool, int, float, complex or str, a torch dtype, layout or memory format, `DEVICE`,
+or a tuple of literals, which reaches an operator as a list.
+"""
+
+import enum
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+
+class _Device(enum.Enum):
+    UNDER_TEST = "device"
+
+
+DEVICE = _Device.UNDER_TEST  # stands for whichever device the case runs on
+_TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
+
+
+def is_literal(value: object) -> bool:
+    """For one leaf; see `leaves` for tuples."""
+    return value is None or isinstance(value, (int, float, complex, str, _Device, *_TORCH_CONSTANTS))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def map_leaves(change: Callable[[Any], Any], value: Any, into: type = tuple) -> Any:
+    if isinstance(value, tuple | list):
+        return into([map_leaves(change, item, into) for item in value])
+    return change(value)
+
+
+def to_json(value: Any, other: Callable[[Any], Any] | None = None) -> Any:
+    """Strict JSON for a literal. `other` writes the leaves that are not literals, as objects."""
+    if isinstance(value, tuple | list):
+        return [to_json(item, other) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if isinstance(value, complex):
+        return {"complex": to_json((value.real, value.imag))}
+    if isinstance(value, _TORCH_CONSTANTS):
+        return {"torch": str(value).removeprefix("torch.")}
+    if value is DEVICE:
+        return {"device": None}
+    if is_literal(value):
+        return value
+    if other is None:
+        raise TypeError(f"a {type(value).__name__} cannot be stored")
+    return other(value)
+
+
+def from_json(data: Any, other: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    """The inverse of `to_json`."""
+    if isinstance(data, list):
+        return tuple([from_json(item, other) for item in data])
+    if not isinstance(data, dict):
+        return data
+    match data:
+        case {"float": text}:
+            return float(text)
+        case {"complex": parts}:
+            return complex(*from_json(parts))
+        case {"torch": name} if isinstance(vars(torch).get(name), _TORCH_CONSTANTS):
+            return vars(torch)[name]
+        case {"device": None}:
+            return DEVICE
+    if other is None:
+        raise ValueError(f"{data} is not a literal")
+    return other(data)
+
+
+def to_python(value: Any, other: Callable[[Any], str] = repr) -> str:
+    """Source code for a literal. It may need `torch`, `inf` and `nan` in scope."""
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(to_python(item, other) for item in value)}]"
+    if isinstance(value, complex):
+        return f"complex({value.real!r}, {value.imag!r})"
+    if value is DEVICE or not is_literal(value):
+        return other(value)
+    return str(value) if isinstance(value, _TORCH_CONSTANTS) else repr(value)

@@ -1,0 +1,32 @@
+"""A record: one call seen in a real model."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+
+@dataclass(frozen=True, slots=True)
+class TensorSpec:
+    """A tensor without its values."""
+
+    dtype: torch.dtype
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    dynamic: tuple[int, ...] = ()  # the dimensions whose size differed between two recordings
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.sizes)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Arguments are literals (see `core.literals`), `TensorSpec`s, or tuples of either."""
+
+    op: str
+    args: tuple[Any, ...]
+    kwargs: tuple[tuple[str, Any], ...] = ()
+    model: str = ""
+    count: int = 1

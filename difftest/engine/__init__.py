@@ -1,0 +1,1 @@
+"""Workers, batching, scheduling, the reducer and the store."""

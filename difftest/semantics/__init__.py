@@ -1,0 +1,1 @@
+"""What operators mean: validity, the reference, ties and randomness."""

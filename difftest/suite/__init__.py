@@ -1,0 +1,1 @@
+"""One test for each operator and backend: `pytest --pyargs difftest.suite`."""
