@@ -1,0 +1,124 @@
+"""Checks on the parts of a record, shared by every reader so that all accept and refuse the same."""
+
+import functools
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from difftest.core import strides as stride_rules
+from difftest.core.errors import UsageError
+from difftest.core.record import Record, TensorSpec
+from difftest.corpus import limits
+from difftest.corpus.readers import retired
+
+# As pytorch/benchmark abbreviates them. The stored format uses the same.
+ABBREVIATIONS = {
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+    "c32": torch.complex32,
+    "c64": torch.complex64,
+    "c128": torch.complex128,
+    "i8": torch.int8,
+    "i16": torch.int16,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "u8": torch.uint8,
+    "b8": torch.bool,
+}
+_OPERATOR = re.compile(r"[^\W\d]\w*(\.(\w+|<\w+>))+")
+
+
+class Unreadable(ValueError):
+    """Something wrong in a file. Whoever knows the line adds it, with `at`."""
+
+
+@contextmanager
+def at(path: Path, place: int | str) -> Iterator[None]:
+    """Names the file, and the line or other place, of what goes wrong inside."""
+    try:
+        yield
+    except Unreadable as error:
+        raise located(path, place, str(error)) from None
+
+
+def located(path: Path, place: int | str, problem: str) -> UsageError:
+    where = f"{path}:{place}" if isinstance(place, int) else f"{path}, {place}"
+    return UsageError(f"{where}: {problem}")
+
+
+def excerpt(value: object, width: int = 60) -> str:
+    text = repr(value)
+    return text if len(text) <= width else f"{text[:width]}..."
+
+
+def dtype(name: object) -> torch.dtype:
+    found = isinstance(name, str) and (ABBREVIATIONS.get(name) or vars(torch).get(name))
+    if not isinstance(found, torch.dtype):
+        raise Unreadable(f"{excerpt(name)} is not a dtype; write f32 or float32, for example")
+    return found
+
+
+def tensor(dtype: torch.dtype, sizes: object, strides: object = None, dynamic: object = ()) -> TensorSpec:
+    """Strides left out are those of a contiguous tensor."""
+    return _tensor(
+        dtype,
+        _naturals("sizes", sizes),
+        None if strides is None else _naturals("strides", strides),
+        _naturals("dynamic dimensions", dynamic),
+    )
+
+
+def _naturals(what: str, values: object) -> tuple[int, ...]:
+    if isinstance(values, tuple | list):
+        for value in values:
+            if type(value) is not int or value < 0:
+                break
+        else:
+            return tuple(values)
+    raise Unreadable(f"a tensor's {what} must be a list of whole numbers, none negative")
+
+
+@functools.lru_cache(maxsize=2**15)  # a model passes the same few shapes again and again
+def _tensor(
+    dtype: torch.dtype, sizes: tuple[int, ...], strides: tuple[int, ...] | None, dynamic: tuple[int, ...]
+) -> TensorSpec:
+    if len(sizes) > limits.RANK:
+        raise Unreadable(f"a tensor has {len(sizes)} dimensions; the limit is {limits.RANK}")
+    if strides is not None and len(strides) != len(sizes):
+        raise Unreadable(f"a tensor has {len(sizes)} sizes but {len(strides)} strides")
+    if any(dim >= len(sizes) for dim in dynamic):
+        raise Unreadable(f"a tensor of {len(sizes)} dimensions has a dynamic dimension beyond them")
+    if math.prod(size or 1 for size in sizes) > limits.ELEMENTS or (
+        strides and stride_rules.extent(sizes, strides) > limits.ELEMENTS
+    ):
+        raise Unreadable(f"a tensor spans more than the limit of {limits.ELEMENTS:,} elements")
+    return TensorSpec(dtype, sizes, stride_rules.dense(sizes) if strides is None else strides, dynamic)
+
+
+@functools.lru_cache(maxsize=2**12)
+def operator(text: str) -> str:
+    """An operator's name as `str(op)` prints it. It need not be registered in this process."""
+    name = text.strip().removeprefix("torch.ops.")
+    of_library = "::" in name or name.startswith("aten.")  # anything else may be a user's `module.function`
+    name = name.replace("::", ".")
+    if not _OPERATOR.fullmatch(name):
+        raise Unreadable(f"{excerpt(text)} is not an operator name such as aten.add.Tensor")
+    return f"{name}.default" if of_library and name.count(".") == 1 else name
+
+
+def record(
+    op: str, args: tuple[Any, ...], kwargs: tuple[tuple[str, Any], ...], model: str, count: int = 1
+) -> Record:
+    """A record of today's operator, from a file that may name a retired one."""
+    try:
+        op, args = retired.modernise(op, args)
+    except ValueError as error:
+        raise Unreadable(str(error)) from None
+    return Record(op, args, kwargs, model, count)

@@ -1,0 +1,28 @@
+"""Operators that torch no longer has, and the calls that mean the same today."""
+
+import re
+from typing import Any
+
+from difftest.core.record import TensorSpec
+
+_RENAMED = {  # the arguments line up as they are
+    "aten.sum.SymInt": "aten.sum.dim_IntList",
+    "aten.col2im_backward.default": "aten.im2col.default",
+    "aten.im2col_backward.default": "aten.col2im.default",
+}
+_UPSAMPLE_BACKWARD = re.compile(r"(aten\._?upsample_\w+_backward)\.vec")
+
+
+def modernise(op: str, args: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    if found := _UPSAMPLE_BACKWARD.fullmatch(op):
+        return f"{found[1]}.default", _upsample_backward(op, args)
+    return _RENAMED.get(op, op), args
+
+
+def _upsample_backward(op: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    # The old form took an output size or a list of scales. Today's needs the size, then each scale.
+    match args:
+        case (TensorSpec() as gradient, _, input_size, *align_corners, None | tuple() as scales):
+            output_size = gradient.sizes[2:]
+            return (gradient, output_size, input_size, *align_corners, *(scales or [None] * len(output_size)))
+    raise ValueError(f"{op} takes a gradient, an output size, an input size and, last, scale factors")
