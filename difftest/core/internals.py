@@ -73,3 +73,26 @@ def decomposition(op: OpOverload) -> Callable[..., Any] | None:
 def storage_id(tensor: torch.Tensor) -> int:
     """Equal for two live tensors exactly when they share a storage, an empty one included."""
     return int(tensor.untyped_storage()._cdata)
+
+
+def returns_tensors(op: OpOverload) -> bool:
+    return any("Tensor" in str(result.type) for result in op._schema.returns)
+
+
+def below_autograd() -> Any:
+    """A context in which a dispatch mode sees composite operators whole."""
+    return torch._C._AutoDispatchBelowAutograd()
+
+
+def run_parts(op: OpOverload, args: Any, kwargs: Any) -> Any:
+    """Runs a composite operator as its sequence of others. `NotImplemented` if it has a kernel of its own."""
+    if not is_composite(op) or op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU):
+        return NotImplemented
+    return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def fake_tensors() -> Any:
+    """A context in which new tensors have shapes, strides and dtypes, but no memory."""
+    from torch._subclasses.fake_tensor import FakeTensorMode
+
+    return FakeTensorMode(allow_non_fake_inputs=True)

@@ -1,0 +1,207 @@
+"""A case: inputs, and a list of calls over them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from difftest.core import literals, strides
+from difftest.core.strides import Shape
+
+# The exact values of one step's inputs: a dense CPU tensor for each.
+Values = tuple[torch.Tensor, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """A view of a storage. Inputs with the same `storage` share memory."""
+
+    name: str
+    dtype: torch.dtype
+    sizes: Shape
+    strides: Shape
+    offset: int
+    storage: int
+    requires_grad: bool = False
+    # Inclusive limits on integer values, where only a user's example tells what is valid.
+    bounds: tuple[int, int] | None = field(default=None, repr=False)
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def extent(self) -> int:
+        return strides.extent(self.sizes, self.strides, self.offset)
+
+    @property
+    def layouts(self) -> frozenset[str]:
+        return strides.layouts(self.sizes, self.strides, self.offset)
+
+    @property
+    def is_dense(self) -> bool:
+        return not self.offset and self.strides == strides.dense(self.sizes)
+
+
+@dataclass(frozen=True, slots=True)
+class InputRef:
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class ScalarRef:
+    """A Python number that each step binds anew."""
+
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class ResultRef:
+    call: int
+    item: int | None = None  # which one, when the call returns several
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A user's callable or module, as the target of a call."""
+
+    name: str
+    callable: Callable[..., Any] = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "Function":
+        return cls(getattr(function, "__name__", type(function).__name__), function)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Arguments are literals, references, or tuples of either. A str target names an operator."""
+
+    target: str | Function
+    args: tuple[Any, ...]
+    kwargs: tuple[tuple[str, Any], ...] = ()
+
+    def leaves(self) -> list[Any]:
+        return list(literals.leaves((self.args, [value for _, value in self.kwargs])))
+
+    def map(self, change: Callable[[Any], Any]) -> "Call":
+        kwargs = tuple((name, literals.map_leaves(change, value)) for name, value in self.kwargs)
+        return Call(self.target, literals.map_leaves(change, self.args), kwargs)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """The sizes and scalars of one call to a build."""
+
+    inputs: tuple[Input, ...]
+    scalars: tuple[int | float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    calls: tuple[Call, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...] = (-1,)  # the calls whose results are returned
+
+    @classmethod
+    def single(cls, call: Call, inputs: Sequence[Input]) -> "Case":
+        return cls((call,), (Step(tuple(inputs)),))
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        """Those of the last step, which is the one that a finding judges."""
+        return self.steps[-1].inputs
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return tuple(str(call.target) for call in self.calls)
+
+    @property
+    def elements(self) -> int:
+        """The size of the largest input."""
+        return max((item.elements for step in self.steps for item in step.inputs), default=0)
+
+    @property
+    def requires_grad(self) -> bool:
+        return any(item.requires_grad for item in self.inputs)
+
+    @cached_property
+    def signature(self) -> str:
+        # Text, because as tuples 1, 1.0 and True would be equal and NaN would not equal itself.
+        return repr((self.calls, self.steps, self.outputs))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Case) and self.signature == other.signature
+
+    def __hash__(self) -> int:
+        return hash(self.signature)
+
+    def at(self, index: int) -> "Case":
+        """One step as a case of its own, with its scalars written into the calls."""
+        step = self.steps[index]
+        if len(self.steps) == 1 and not step.scalars:
+            return self
+
+        def bind(leaf: Any) -> Any:
+            return step.scalars[leaf.index] if isinstance(leaf, ScalarRef) else leaf
+
+        return Case(tuple(call.map(bind) for call in self.calls), (Step(step.inputs),), self.outputs)
+
+    def with_inputs(self, change: Callable[[Input], Input]) -> "Case":
+        steps = (replace(step, inputs=tuple(map(change, step.inputs))) for step in self.steps)
+        return replace(self, steps=tuple(steps))
+
+    def dense(self) -> "Case":
+        """The same calls on contiguous inputs that share nothing."""
+        names = [item.name for item in self.inputs]
+        return self.with_inputs(
+            lambda item: replace(
+                item, strides=strides.dense(item.sizes), offset=0, storage=names.index(item.name)
+            )
+        )
+
+    def dynamic_sizes(self) -> dict[tuple[int, int], str]:
+        """A name for each (input, dimension) that changes between steps; tied sizes share one."""
+        names: dict[Shape, str] = {}
+        found = {}
+        for index, item in enumerate(self.inputs):
+            for dim in range(len(item.sizes)):
+                sizes = tuple(step.inputs[index].sizes[dim] for step in self.steps)
+                if len(set(sizes)) > 1:
+                    found[index, dim] = names.setdefault(sizes, f"s{len(names)}")
+        return found
+
+
+def skeleton(case: Case) -> str:
+    """What static cases must have in common to be steps of one build: all but sizes and numbers."""
+    calls = [call.map(lambda leaf: type(leaf) if type(leaf) in (int, float) else leaf) for call in case.calls]
+    inputs = [(item.dtype, len(item.sizes), item.storage, item.requires_grad) for item in case.inputs]
+    return repr((calls, inputs, case.outputs))
+
+
+def as_steps(cases: Sequence[Case]) -> Case:
+    """Join static cases of one skeleton. Each number in which they differ becomes a scalar of the steps."""
+    first = cases[0]
+    columns = zip(*([leaf for call in case.calls for leaf in call.leaves()] for case in cases), strict=True)
+    varying: list[tuple[Any, ...]] = []
+
+    def lift(leaf: Any) -> Any:
+        column = next(columns)
+        if len(set(map(repr, column))) == 1:
+            return leaf
+        varying.append(column)
+        return ScalarRef(len(varying) - 1)
+
+    def lifted(call: Call) -> Call:
+        args = literals.map_leaves(lift, call.args)
+        return Call(call.target, args, tuple((k, literals.map_leaves(lift, v)) for k, v in call.kwargs))
+
+    calls = tuple(lifted(call) for call in first.calls)
+    steps = (Step(case.inputs, tuple(column[i] for column in varying)) for i, case in enumerate(cases))
+    return Case(calls, tuple(steps), first.outputs)

@@ -1,0 +1,135 @@
+"""From a case's inputs and values to real tensors, and back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from difftest.core import internals
+from difftest.core.case import Input, Values
+
+CPU = torch.device("cpu")
+# On each side of a storage. A multiple of every alignment that kernels assume, and as wide as a vector.
+GUARD_BYTES = 256
+# A storage larger than this is mostly gaps (see the `far` layout); touching it all would cost gigabytes.
+MOST_GUARDED_BYTES = 1 << 28
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.int64}
+
+
+def poison(dtype: torch.dtype) -> float | int | complex:
+    """A value that spoils any result that reads it."""
+    if dtype.is_complex:
+        return complex(math.nan, math.nan)
+    if dtype.is_floating_point:
+        return math.nan
+    return True if dtype is torch.bool else torch.iinfo(dtype).max - 5
+
+
+def bits(tensor: torch.Tensor) -> torch.Tensor:
+    """The elements as integers, so that NaN equals itself and the two zeros differ."""
+    flat = tensor.detach().resolve_conj().resolve_neg().contiguous().view(-1)
+    return flat.as_strided((flat.numel(),), (1,)).view(_BITS[tensor.element_size()])
+
+
+def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return a.shape == b.shape and a.dtype == b.dtype and torch.equal(bits(a), bits(b))
+
+
+def write(view: torch.Tensor, value: torch.Tensor) -> None:
+    """`view.copy_(value)`, which torch refuses where a stride is zero."""
+    if 0 in view.stride():
+        first = tuple(slice(None) if stride else slice(1) for stride in view.stride())
+        view, value = view[first], value[first]
+    view.copy_(value)
+
+
+@dataclass(slots=True)
+class Placed:
+    """Inputs on a device. `buffers` holds each storage whole, with its guards if it has any."""
+
+    tensors: list[torch.Tensor]
+    buffers: dict[int, torch.Tensor]
+    guards: dict[int, int]  # elements before each storage
+
+    def refill(self, values: Values) -> None:
+        with torch.no_grad():
+            for tensor, value in zip(self.tensors, values, strict=True):
+                write(tensor, value)
+
+
+def place(
+    inputs: Sequence[Input], values: Values, device: torch.device = CPU, guarded: bool = False
+) -> Placed:
+    """Build the views on the device itself, since `.to()` would drop gaps and zero strides.
+
+    Bytes that belong to no input are zero, or poison when `guarded`.
+    """
+    placed = Placed([], {}, {})
+    bases: dict[int, torch.Tensor] = {}
+    for item, value in zip(inputs, values, strict=True):
+        if item.storage not in bases:
+            length = max(other.extent for other in inputs if other.storage == item.storage)
+            bases[item.storage] = _storage(placed, item, length, device, guarded)
+        # Detached, so that a compiler sees a plain tensor and not a view of a base that it must track.
+        view = bases[item.storage].as_strided(item.sizes, item.strides, item.offset).detach()
+        write(view, value)
+        placed.tensors.append(view)
+    for item, view in zip(inputs, placed.tensors, strict=True):
+        if item.requires_grad:
+            view.requires_grad_()
+    return placed
+
+
+def _storage(placed: Placed, item: Input, length: int, device: torch.device, guarded: bool) -> torch.Tensor:
+    size = item.dtype.itemsize
+    if length * size > MOST_GUARDED_BYTES:
+        return torch.empty(length, dtype=item.dtype, device=device)
+    guard = GUARD_BYTES // size if guarded else 0
+    fill = poison(item.dtype) if guarded else 0
+    buffer = torch.full((length + 2 * guard,), fill, dtype=item.dtype, device=device)
+    placed.buffers[item.storage], placed.guards[item.storage] = buffer, guard
+    if not guarded:
+        return buffer
+    # A slice of the storage, not of the tensor, leaves `storage_offset()` as the case has it.
+    inner = buffer.untyped_storage()[GUARD_BYTES : GUARD_BYTES + length * size]
+    return buffer.new_empty(0).set_(inner)
+
+
+def settle(inputs: Sequence[Input], values: Values) -> Values:
+    """The values that the inputs hold once those that overlap in memory have been written."""
+    storages = [item.storage for item in inputs]
+    if len(set(storages)) == len(storages) and not any(
+        not item.is_dense and item.layouts & {"zero-stride", "overlapping"} for item in inputs
+    ):
+        return values
+    return tuple(snapshot(tensor) for tensor in place(inputs, values).tensors)
+
+
+def snapshot(tensor: torch.Tensor) -> torch.Tensor:
+    """A dense copy on the CPU, which later runs cannot change."""
+    tensor = tensor.detach()
+    if tensor.is_quantized:
+        tensor = tensor.int_repr()
+    elif tensor.layout is not torch.strided:
+        tensor = tensor.to_dense()
+    return tensor.to(CPU, copy=True, memory_format=torch.contiguous_format).resolve_conj().resolve_neg()
+
+
+def flatten(result: Any) -> list[Any]:
+    """The leaves of what a call returned."""
+    return [result] if isinstance(result, torch.Tensor) else list(internals.tree_leaves(result))
+
+
+def describe(named: Sequence[tuple[str, torch.Tensor]]) -> tuple[tuple[Input, ...], Values]:
+    """The inputs and values that stand for a user's own tensors."""
+    inputs, storages = [], list[object]()
+    for name, tensor in named:
+        key = (internals.storage_id(tensor), tensor.dtype)
+        storages.append(key)
+        sizes, strides, offset = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+        inputs.append(
+            Input(name, tensor.dtype, sizes, strides, offset, storages.index(key), tensor.requires_grad)
+        )
+    return tuple(inputs), tuple(snapshot(tensor) for _, tensor in named)

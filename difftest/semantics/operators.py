@@ -1,0 +1,132 @@
+"""Operators by name: finding them, binding their arguments, and running a case's calls."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from difftest.core import internals, literals
+from difftest.core.case import Call, Case, Function, InputRef, ResultRef
+from difftest.core.errors import unknown
+from difftest.core.internals import OpOverload, Parameter
+from difftest.semantics.own_operators import OWN_OPERATORS
+
+Callee = Callable[..., Any]
+
+
+def _find(name: str) -> Callee | None:
+    if name in OWN_OPERATORS:
+        return OWN_OPERATORS[name]
+    try:
+        namespace, base, overload = name.split(".")
+        found = getattr(getattr(getattr(torch.ops, namespace), base), overload)
+    except (AttributeError, ValueError):
+        return None
+    return found if isinstance(found, OpOverload) else None
+
+
+def exists(name: str) -> bool:
+    return _find(name) is not None
+
+
+@functools.cache
+def resolve(name: str) -> Callee:
+    """The operator that `str(op)` prints as `name`."""
+    found = _find(name)
+    if found is None:
+        raise unknown("operator", name, [*internals.operator_names(), *OWN_OPERATORS])
+    return found
+
+
+def callee(target: str | Function) -> Callee:
+    return target.callable if isinstance(target, Function) else resolve(target)
+
+
+@functools.cache
+def stem(name: str) -> str:
+    """`add` for `aten.add.Tensor`, `aten.add_.Scalar` and `aten.add.out`: the forms share their meaning."""
+    parts = name.split(".")
+    if len(parts) != 3:
+        return name
+    return parts[1] if parts[1].endswith("__") else parts[1].removesuffix("_")
+
+
+@functools.cache
+def parameters(name: str) -> tuple[Parameter, ...]:
+    op = resolve(name)
+    if isinstance(op, OpOverload):
+        return internals.parameters(op)
+    return tuple(
+        Parameter(
+            name=item.name,
+            type=getattr(item.annotation, "__name__", str(item.annotation)),
+            required=item.default is item.empty,
+            default=None if item.default is item.empty else item.default,
+            keyword_only=item.kind is item.KEYWORD_ONLY,
+            written=False,
+        )
+        for item in inspect.signature(op).parameters.values()
+    )
+
+
+def bind(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Every argument under its name in the schema, defaults included."""
+    bound = {item.name: item.default for item in parameters(name)}
+    bound.update(zip(bound, args, strict=False))
+    bound.update(kwargs)
+    return bound
+
+
+def named_arguments(call: Call) -> dict[str, Any]:
+    if isinstance(call.target, Function):
+        return {f"arg{index}": value for index, value in enumerate(call.args)} | dict(call.kwargs)
+    return bind(call.target, call.args, dict(call.kwargs))
+
+
+def make_call(name: str, named: Mapping[str, Any]) -> Call:
+    """The inverse of `bind`, leaving out the defaults that a user would leave out."""
+
+    def given(item: Parameter) -> bool:
+        return item.required or (item.name in named and repr(named[item.name]) != repr(item.default))
+
+    positional = [item for item in parameters(name) if not item.keyword_only]
+    while positional and not given(positional[-1]):
+        positional.pop()
+    args = tuple(named.get(item.name, item.default) for item in positional)
+    keywords = (item for item in parameters(name) if item.keyword_only and given(item))
+    return Call(name, args, tuple((item.name, named.get(item.name)) for item in keywords))
+
+
+def arguments(
+    call: Call, tensors: Sequence[torch.Tensor], results: Sequence[Any], device: torch.device
+) -> tuple[list[Any], dict[str, Any]]:
+    """A static call's arguments as the callee takes them."""
+
+    def real(value: Any) -> Any:
+        if isinstance(value, InputRef):
+            return tensors[value.index]
+        if isinstance(value, tuple):
+            return [real(item) for item in value]
+        if isinstance(value, ResultRef):
+            return results[value.call] if value.item is None else results[value.call][value.item]
+        return device if value is literals.DEVICE else value
+
+    return [real(value) for value in call.args], {name: real(value) for name, value in call.kwargs}
+
+
+def execute(
+    case: Case,
+    tensors: Sequence[torch.Tensor],
+    device: torch.device,
+    find: Callable[[str | Function], Callee] = callee,
+) -> Any:
+    """Run a static case call by call. `find` says what stands for each target."""
+    results: list[Any] = []
+    for call in case.calls:
+        args, kwargs = arguments(call, tensors, results, device)
+        results.append(find(call.target)(*args, **kwargs))
+    if len(case.outputs) == 1:
+        return results[case.outputs[0]]
+    return tuple(results[index] for index in case.outputs)

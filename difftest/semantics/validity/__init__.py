@@ -1,0 +1,53 @@
+"""Which values a call may be given.
+
+Eager checks shapes, but trusts many values: it accepts a pooling index past the end of its input. So an
+operator with such a precondition has a repair here, which turns arbitrary values into valid ones. Drawn,
+replayed and reduced values all pass through it.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from difftest.core import literals, tensors
+from difftest.core.case import Case, InputRef, Values
+from difftest.semantics import operators
+from difftest.semantics.validity import backward, forward, neural
+from difftest.semantics.validity.table import REPAIRS
+
+__all__ = ["backward", "conform", "forward", "neural", "traps"]
+
+
+def conform(case: Case, values: Values) -> Values:
+    """Valid values for a static case, as near to these as its repairs allow."""
+    values = tensors.settle(case.inputs, values)
+    repairs = [REPAIRS.get(operators.stem(op)) for op in case.ops]
+    if not any(repairs):
+        return values
+    values = tuple(value.clone() for value in values)
+    scratch = list(values) if len(repairs) == 1 else [value.clone() for value in values]
+    results: list[Any] = []
+    for index, (call, repair) in enumerate(zip(case.calls, repairs, strict=True)):
+        args, kwargs = operators.arguments(call, scratch, results, tensors.CPU)
+        if repair is not None and isinstance(call.target, str):
+            used = [leaf.index for leaf in call.leaves() if isinstance(leaf, InputRef)]
+            before = {} if len(repairs) == 1 else {i: scratch[i].clone() for i in used}
+            repair(SimpleNamespace(**operators.bind(call.target, args, kwargs)))
+            for i, old in before.items():
+                if not tensors.same_bits(old, scratch[i]):
+                    values[i].copy_(scratch[i])
+        if any(repairs[index + 1 :]):
+            results.append(operators.callee(call.target)(*args, **kwargs))
+    return tensors.settle(case.inputs, values)
+
+
+def traps(case: Case, values: Values) -> bool:
+    """Whether a call may divide the least integer by -1, on which the processor kills the process."""
+    if not any(operators.stem(op) in forward.DIVISIONS for op in case.ops):
+        return False
+    signed = [value for value in values if value.dtype in (torch.int32, torch.int64)]
+    numbers = [leaf for call in case.calls for leaf in call.leaves() if literals.is_literal(leaf)]
+    least = any(bool((value == torch.iinfo(value.dtype).min).any()) for value in signed)
+    whole = (value for value in values if value.dtype.is_signed and not value.dtype.is_floating_point)
+    return least and (-1 in numbers or any(bool((value == -1).any()) for value in whole))

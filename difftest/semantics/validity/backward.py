@@ -1,0 +1,1 @@
+"""Repairs for backward operators, whose saved inputs come from running the forward."""

@@ -1,0 +1,1 @@
+"""Repairs for the forward operators of neural networks: losses, normalisation, attention, embeddings."""

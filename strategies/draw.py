@@ -1,0 +1,278 @@
+"""What a rule draws with."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import torch
+
+from difftest.core import dtypes, literals, tensors
+from difftest.core.case import Case, Input, InputRef
+from difftest.core.record import TensorSpec
+from difftest.core.strides import Shape
+from difftest.semantics import operators, validity
+from difftest.strategies import layouts, scalars
+from difftest.strategies.choices import Choices, Rejected
+from difftest.strategies.layouts import Layout
+from difftest.strategies.sizes import Sizes
+
+T = TypeVar("T")
+Arguments = dict[str, Any]
+# Returns arguments by their schema names. Those that it leaves out are drawn by type (see `arguments`).
+Rule = Callable[["Draw"], Arguments]
+
+UNBOUNDED = 2**31
+_RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5)
+_KEEP_RECORDED = 75  # percent; the rest is the one step away where bugs live
+_WEIGHTS = {torch.float32: 8, torch.float16: 5, torch.bfloat16: 5, torch.float64: 3, torch.int64: 3}
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What a user narrowed the search to."""
+
+    dtypes: tuple[torch.dtype, ...] = dtypes.ALL
+    layouts: frozenset[str] = layouts.DEFAULT
+    gradients: bool = True
+
+
+def weighted(options: Sequence[torch.dtype]) -> list[torch.dtype]:
+    return [dtype for dtype in options for _ in range(_WEIGHTS.get(dtype, 2 if dtype in dtypes.REALS else 1))]
+
+
+class Draw:
+    """One call being drawn.
+
+    A choice named after an argument of the schema leans towards the record's value for it, if the draw
+    started from a record. A record changes only the odds, so replaying the choices needs no record.
+    """
+
+    def __init__(
+        self,
+        op: str,
+        choices: Choices,
+        scope: Scope,
+        accepted: Sequence[torch.dtype],
+        recorded: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.op = op
+        self.choices = choices
+        self.scope = scope
+        self.recorded = dict(recorded or {})
+        self.inputs: list[Input] = []
+        self.accepted = [dtype for dtype in accepted if dtype in scope.dtypes]
+        self.written: set[str] = set()
+        self._sizes = Sizes(choices, far="far" in scope.layouts)
+        specs = [leaf for leaf in literals.leaves([*self.recorded.values()]) if isinstance(leaf, TensorSpec)]
+        seen = next((spec.dtype for spec in specs if dtypes.inexact(spec.dtype)), None)
+        if choices.chance(40):
+            self.recorded["main dtype"] = seen or (specs[0].dtype if specs else None)
+        #: The dtype of the main operands.
+        self.dtype = self.pick("main dtype", weighted(self.accepted), kind="dtype")
+
+    @property
+    def stem(self) -> str:
+        return operators.stem(self.op)
+
+    def has(self, name: str) -> bool:
+        """Whether the operator has such an argument, for rules that serve several."""
+        return any(item.name == name for item in operators.parameters(self.op))
+
+    def pick(self, name: str, options: Sequence[T], kind: str = "option") -> T:
+        """One of `options`, simplest first. Asking twice for a name gives the same answer."""
+        if not options:
+            raise Rejected(f"nothing to choose for {name}")
+
+        def fit(value: Any) -> T:
+            return next((o for o in options if o == value and type(o) is type(value)), options[0])
+
+        def draw() -> T:
+            if name in self.recorded and self.recorded[name] in options and self._keep():
+                return fit(self.recorded[name])
+            return self.choices.one_of(options)
+
+        return self.choices.make(name, kind, options, draw, fit)
+
+    def flag(self, name: str, percent: int = 50) -> bool:
+        def draw() -> bool:
+            hint = self.recorded.get(name)
+            return hint if isinstance(hint, bool) and self._keep() else self.choices.chance(percent)
+
+        return self.choices.make(name, "option", (False, True), draw, bool)
+
+    def present(self, name: str, percent: int = 60) -> bool:
+        """Whether to set an optional argument."""
+        if name in self.recorded:
+            self.recorded[f"has {name}"] = self.recorded[name] is not None
+        return self.flag(f"has {name}", percent)
+
+    def integer(self, name: str, low: int, high: int, recorded: int | None = None) -> int:
+        """From `low` to `high` inclusive, often an end. It shrinks towards `low`."""
+        if high < low:
+            raise Rejected(f"no {name} from {low} to {high}")
+        hint = self.recorded.get(name) if recorded is None else recorded
+        options = range(low, high + 1)
+
+        def draw() -> int:
+            if type(hint) is int and hint in options and self._keep():
+                return hint
+            return self.choices.one_of((low, high) if self.choices.chance(25) else options)
+
+        return self.choices.make(name, "option", options, draw, lambda value: min(max(value, low), high))
+
+    def number(self, name: str, pool: Sequence[T]) -> T:
+        """Like `pick`, but a recorded number of a type in the pool is as good as the pool's own."""
+        types = set(map(type, pool))
+
+        def fit(value: Any) -> T:
+            # Pools of whole numbers depend on the dtype's range, so another's member may not fit.
+            return value if type(value) in types and (type(value) is float or value in pool) else pool[0]
+
+        def draw() -> T:
+            return (
+                fit(self.recorded[name])
+                if name in self.recorded and self._keep()
+                else self.choices.one_of(pool)
+            )
+
+        return self.choices.make(name, "number", pool, draw, fit)
+
+    def scalar(self, name: str, finite: bool = False, promoting: bool = False) -> bool | int | float:
+        """A Python number to go with the main dtype."""
+        return self.number(name, scalars.pool(self.dtype, finite, promoting))
+
+    def size(self, name: str, low: int = 0, high: int = UNBOUNDED, recorded: int | None = None) -> int:
+        """A size, which dynamic steps redraw. Pass `recorded_size(...)` to keep the record's ties."""
+        return self.choices.make(
+            name,
+            "size",
+            (low, high),
+            lambda: self._sizes.draw(low, high, recorded),
+            lambda value: min(max(value, low), high),
+        )
+
+    def shape(self, name: str, min_rank: int = 0, max_rank: int = 5, low: int = 0) -> Shape:
+        """Sizes of at least `low` for the tensor argument `name`."""
+
+        def draw() -> Shape:
+            spec = self.recorded_tensor(name)
+            if spec is not None and min_rank <= len(spec.sizes) <= max_rank:
+                hints: list[int | None] = [*spec.sizes]
+            else:
+                ranks = [rank for rank in _RANKS if min_rank <= rank <= max_rank]
+                hints = [None] * self.choices.one_of(ranks or [min_rank])
+            # From the last dimension, which is where a long axis or a tail matters most.
+            return tuple(reversed([self._sizes.draw(low, UNBOUNDED, hint) for hint in reversed(hints)]))
+
+        def fit(value: Shape) -> Shape:
+            sizes = (1,) * (min_rank - len(value)) + value[max(len(value) - max_rank, 0) :]
+            return tuple(max(size, low) for size in sizes)
+
+        return self.choices.make(f"{name} sizes", "shape", (low, UNBOUNDED), draw, fit)
+
+    def broadcast(self, name: str, shape: Sequence[int]) -> Shape:
+        """Sizes for the tensor argument `name` that broadcast to `shape`."""
+        spec, rank = self.recorded_tensor(name), len(shape)
+        if spec is not None and len(spec.sizes) <= rank:
+            self.recorded[f"{name} lacks dims"] = rank - len(spec.sizes)
+            self.recorded.update({f"{name} is 1 at {-1 - i}": n == 1 for i, n in enumerate(spec.sizes[::-1])})
+        lacking = self.pick(f"{name} lacks dims", [0] * (3 * rank + 1) + list(range(1, rank + 1)))
+        return tuple(
+            1 if self.flag(f"{name} is 1 at {d}", 12) else shape[d] for d in range(lacking - rank, 0)
+        )
+
+    def dim(self, name: str, rank: int) -> int:
+        """A dimension of a tensor of this rank, often written from the end."""
+        rank, hint = max(rank, 1), self.recorded.get(name)
+        if isinstance(hint, int):
+            self.recorded[f"{name} from end"] = hint < 0
+        dim = self.integer(name, 0, rank - 1, hint % rank if isinstance(hint, int) else None)
+        return dim - rank if self.flag(f"{name} from end", 40) else dim
+
+    def dims(self, name: str, rank: int, least: int = 1) -> Shape:
+        """At least `least` distinct dimensions, in any order."""
+        left, hint = list(range(max(rank, 1))), self.recorded.get(name)
+        hints = [dim % len(left) for dim in hint] if isinstance(hint, tuple) else []
+        if hints:
+            self.recorded.update(
+                {f"{name} count": len(hints)} | {f"{name} {i}": d for i, d in enumerate(hints)}
+            )
+        counts = [count for count in (1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 0) if least <= count <= len(left)]
+        found = []
+        for index in range(self.pick(f"{name} count", counts)):
+            dim = self.pick(f"{name} {index}", tuple(left))
+            left.remove(dim)
+            found.append(dim - max(rank, 1) if self.flag(f"{name} {index} from end", 30) else dim)
+        return tuple(found)
+
+    def other_dtype(self, name: str, options: Sequence[torch.dtype], percent: int = 15) -> torch.dtype:
+        """The main dtype, or now and then one of `options`, for operands that may be of mixed dtypes."""
+        others = [dtype for dtype in options if dtype in self.scope.dtypes and dtype is not self.dtype]
+        if others and self.flag(f"{name} is mixed", percent):
+            return self.pick(f"{name} dtype", weighted(others), kind="dtype")
+        return self.dtype
+
+    def tensor(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: torch.dtype | None = None,
+        allowed: Collection[str] = layouts.ANY,
+    ) -> InputRef:
+        """A new input in one of the `allowed` layouts. Name the items of a list `tensors0`, `tensors1`."""
+        sizes, dtype = tuple(shape), dtype or self.dtype
+        allowed = (
+            self.scope.layouts & set(allowed) & (layouts.DISTINCT if name in self.written else layouts.ANY)
+        )
+        if any(item.extent > UNBOUNDED for item in self.inputs) or dtype.itemsize > 4:
+            allowed -= {"far"}
+
+        def draw() -> Layout:
+            spec = self.recorded_tensor(name)
+            if spec is not None and len(spec.sizes) == len(sizes) and self._keep():
+                return layouts.recorded(spec).within(allowed)
+            return layouts.draw(self.choices, len(sizes), allowed)
+
+        layout = self.choices.make(f"{name} layout", "layout", (), draw, lambda value: value.within(allowed))
+        item = Input(name, dtype, sizes, layout.strides(sizes), layout.offset, len(self.inputs))
+        self.inputs.append(item)
+        return InputRef(len(self.inputs) - 1)
+
+    def twin(
+        self, name: str, of: InputRef, shape: Sequence[int], dtype: torch.dtype | None = None
+    ) -> InputRef:
+        """Like `tensor`, but now and then the input `of` again, or a view of the same storage."""
+        first = self[of]
+        fits = first.sizes == tuple(shape) and first.dtype is (dtype or self.dtype)
+        if not fits or "shared" not in self.scope.layouts or not self.flag(f"{name} is shared", 10):
+            return self.tensor(name, shape, dtype)
+        # Reading what the same call writes at another index is undefined, so then only the very same view.
+        if self.written or not self.flag(f"{name} is shifted", 30):
+            return of
+        self.inputs.append(replace(first, name=name, offset=first.offset + 1))
+        return InputRef(len(self.inputs) - 1)
+
+    def __getitem__(self, ref: InputRef) -> Input:
+        return self.inputs[ref.index]
+
+    def recorded_tensor(self, name: str) -> TensorSpec | None:
+        hint, base = self.recorded.get(name), name.rstrip("0123456789")
+        if hint is None and base != name and isinstance(items := self.recorded.get(base), tuple) and items:
+            hint = items[int(name[len(base) :]) % len(items)]
+        return hint if isinstance(hint, TensorSpec) else None
+
+    def recorded_size(self, name: str, dim: int) -> int | None:
+        spec = self.recorded_tensor(name)
+        return spec.sizes[dim] if spec is not None and -len(spec.sizes) <= dim < len(spec.sizes) else None
+
+    def run(self, op: str, named: Mapping[str, Any]) -> list[torch.Tensor]:
+        """Eager's results for `op` on these arguments, to learn their sizes and dtypes."""
+        case = Case.single(operators.make_call(op, named), self.inputs).dense()
+        try:
+            ones = tuple(torch.ones(item.sizes, dtype=item.dtype) for item in self.inputs)
+            return tensors.flatten(operators.execute(case, validity.conform(case, ones), tensors.CPU))
+        except Exception as error:
+            raise Rejected(f"{op}: {error}") from error
+
+    def _keep(self) -> bool:
+        return self.choices.chance(_KEEP_RECORDED)

@@ -1,0 +1,80 @@
+"""The table of rules, and the way from a rule to a case."""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from difftest.core import dtypes, tensors
+from difftest.core.case import Case
+from difftest.semantics import operators, validity
+from difftest.strategies import arguments, ops
+from difftest.strategies.choices import Choices, Rejected
+from difftest.strategies.draw import Draw, Rule, Scope
+
+_RULES: dict[str, Rule] = {}
+
+
+def rule(names: str) -> Callable[[Rule], Rule]:
+    """Register a rule. `add.Tensor` is short for `aten.add.Tensor`, and `abs` for `aten.abs.default`."""
+
+    def register(function: Rule) -> Rule:
+        for name in names.split():
+            full = {0: f"aten.{name}.default", 1: f"aten.{name}"}.get(name.count("."), name)
+            if full in _RULES:
+                raise ValueError(f"{full} has two rules")
+            _RULES[full] = function
+        return function
+
+    return register
+
+
+@functools.cache
+def table() -> Mapping[str, Rule]:
+    """The rule for each operator that this torch has."""
+    for module in pkgutil.iter_modules(ops.__path__):
+        importlib.import_module(f"{ops.__name__}.{module.name}")
+    return {name: _RULES[name] for name in sorted(_RULES) if operators.exists(name)}
+
+
+def apply(
+    op: str,
+    choices: Choices,
+    scope: Scope,
+    accepted: Sequence[torch.dtype],
+    recorded: Mapping[str, Any] | None = None,
+) -> Case:
+    d = Draw(op, choices, scope, accepted, recorded)
+    d.written = {item.name for item in operators.parameters(op) if item.written}
+    named = arguments.complete(d, table()[op](d))
+    return Case.single(operators.make_call(op, named), d.inputs)
+
+
+@functools.cache
+def accepted_dtypes(op: str) -> tuple[torch.dtype, ...]:
+    """The main dtypes for which eager takes this operator, learnt by trying, so that no rule lists them."""
+    found = tuple(dtype for dtype in dtypes.ALL if _accepts(op, dtype))
+    # An operator that only an accelerator runs is still generated, and reported as unsupported on a CPU.
+    return found or dtypes.FLOATS
+
+
+def _accepts(op: str, dtype: torch.dtype) -> bool:
+    try:
+        simplest = Choices()
+        apply(op, simplest, Scope(), [dtype])
+        # On one element many kernels return before they look at the dtype.
+        grown = {name: 2 for name, choice in simplest.made.items() if choice.kind == "size"}
+        grown |= {n: (2,) * max(len(c.value), 1) for n, c in simplest.made.items() if c.kind == "shape"}
+        case = apply(op, Choices(given=grown), Scope(), [dtype])
+    except Rejected:
+        return False
+    try:
+        ones = tuple(torch.ones(item.sizes, dtype=item.dtype) for item in case.inputs)
+        with torch.random.fork_rng(devices=[]):
+            operators.execute(case, validity.conform(case, ones), tensors.CPU)
+    except Exception:
+        return False
+    return True
