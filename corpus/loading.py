@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from difftest.core.errors import UsageError, unknown
+from difftest.corpus import stored
 from difftest.corpus.collection import Corpus, Section, sections_of
 from difftest.corpus.readers import text, trace
 
+SHIPPED = Path(__file__).parent / "shipped" / "models.jsonl"
 _NOT_RECORDS = re.compile(
     r"(?i:(licen[cs]e|readme|notice|copying)([-_.].*)?|.*\.(md|rst|py|pyc|sh)|thumbs\.db|desktop\.ini)"
     r"|\..*|~\$.*|.*~|__MACOSX|__pycache__"
@@ -19,6 +21,8 @@ def load(paths: Sequence[str | Path] = ()) -> Corpus:
     """The records in these files and folders, or the shipped ones if there are none."""
     if isinstance(paths, str | Path):
         paths = [paths]
+    if not paths:  # the only file trusted enough to be parsed an operator at a time, after loading
+        return Corpus(stored.read(SHIPPED, SHIPPED.read_text(encoding="utf-8")))
     files: dict[Path, Path] = {}
     for path in paths:
         for file in _files(Path(path)):
@@ -50,7 +54,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _read(path: Path) -> Sequence[Section]:
-    sections = sections_of(trace.read(path, text.decode(path, text.contents(path))))
+    content = text.decode(path, text.contents(path))
+    if stored.recognises(content[:9999]):
+        sections = sections_of(r for section in stored.read(path, content) for r in section.records())
+    else:
+        sections = sections_of(trace.read(path, content))
     if not sections:
         raise UsageError(f"{path}: holds no calls")
     return sections

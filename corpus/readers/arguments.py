@@ -29,8 +29,7 @@ _TENSOR_FIELDS = {"size": 0, "sizes": 0, "dtype": 1, "stride": 2, "strides": 2}
 
 def parse(text: str) -> Arguments:
     """From `(args, kwargs)`."""
-    if len(text) > limits.CALL_CHARACTERS:
-        raise Unreadable(f"a call is longer than the limit of {limits.CALL_CHARACTERS:,} characters")
+    fields.check_length(text)
     return _parse(text.strip())
 
 
@@ -47,14 +46,10 @@ def _tree(text: str) -> ast.expr:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text, mode="eval").body
     except (RecursionError, MemoryError):
-        raise _too_deep() from None
+        raise fields.too_deep() from None
     except (SyntaxError, ValueError) as error:
         problem = error.msg if isinstance(error, SyntaxError) else str(error)
         raise Unreadable(f"cannot read the arguments {excerpt(text)}: {problem}") from None
-
-
-def _too_deep() -> Unreadable:
-    return Unreadable(f"the arguments are nested deeper than the limit of {limits.NESTING}")
 
 
 def _keywords(node: ast.Dict) -> tuple[tuple[str, Any], ...]:
@@ -69,7 +64,7 @@ def _keywords(node: ast.Dict) -> tuple[tuple[str, Any], ...]:
 
 def _value(node: ast.expr, depth: int) -> Any:
     if depth > limits.NESTING:
-        raise _too_deep()
+        raise fields.too_deep()
     match node:
         case ast.Constant(value=int() | float() | complex() | None as value):
             return value

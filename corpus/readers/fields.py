@@ -58,6 +58,19 @@ def excerpt(value: object, width: int = 60) -> str:
     return text if len(text) <= width else f"{text[:width]}..."
 
 
+def too_deep() -> Unreadable:
+    return Unreadable(f"the brackets are nested deeper than the limit of {limits.NESTING}")
+
+
+def check_length(call: str) -> None:
+    if len(call) > limits.CALL_CHARACTERS:
+        raise Unreadable(f"a call is longer than the limit of {limits.CALL_CHARACTERS:,} characters")
+
+
+def is_dtype(name: str) -> bool:
+    return isinstance(vars(torch).get(name), torch.dtype)
+
+
 def dtype(name: object) -> torch.dtype:
     found = isinstance(name, str) and (ABBREVIATIONS.get(name) or vars(torch).get(name))
     if not isinstance(found, torch.dtype):

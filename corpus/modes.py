@@ -1,0 +1,148 @@
+"""Seeing operator calls, at two levels: composite operators as they were called, and their parts."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from difftest.core import internals
+from difftest.core.internals import DispatchMode, OpOverload, OpOverloadPacket
+from difftest.corpus.recording import Recording
+
+_Call = tuple[OpOverload, Sequence[Any], dict[str, Any]]
+
+_BOOKKEEPING = ("prim", "profiler")  # namespaces of operators that compute nothing
+_WRAPPERS = ("torch.nn.functional", "torch.functional")  # modules of Python functions around operators
+_redispatch = getattr(torch.overrides, "redispatch_function", None)  # older releases of torch lack it
+
+
+@contextmanager
+def watching_operators(recording: Recording) -> Iterator[None]:
+    parts = _Parts(recording)
+    # A compiled model has to run as written. Asking for that imports Dynamo, so ask only if it is in use.
+    eagerly = torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+    with eagerly, parts, _Composites(recording, parts):
+        yield
+
+
+class _Parts(DispatchMode):
+    """Sees every operator with a kernel of its own, forward and backward."""
+
+    supports_higher_order_operators = True  # or torch.cond would raise under this mode
+
+    def __init__(self, recording: Recording) -> None:
+        super().__init__()
+        self.recording = recording
+        self.paused = False
+        self.counted: OpOverload | None = None  # the call in progress, if the other level has it
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self.paused or not isinstance(func, OpOverload) or func.namespace in _BOOKKEEPING:
+            return func(*args, **kwargs)
+        if torch.is_inference_mode_enabled():  # where composite operators arrive whole
+            with self:
+                result = internals.run_parts(func, args, kwargs)
+            if result is not NotImplemented:
+                return result
+        call = None if func is self.counted else self.recording.describe(str(func), args, kwargs)
+        result = func(*args, **kwargs)
+        self.recording.add(call)
+        return result
+
+
+class _Composites(TorchFunctionMode):
+    """Sees `linear`, attention and the like, which torch takes apart before any dispatch mode."""
+
+    def __init__(self, recording: Recording, parts: _Parts) -> None:
+        super().__init__()
+        self.recording = recording
+        self.parts = parts
+        self.inside: set[object] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        wrapper = getattr(func, "__module__", None) in _WRAPPERS
+        # Looking inside would skip a tensor subclass's own handling of the wrapper.
+        if wrapper and _redispatch and func not in self.inside and set(types) <= {torch.Tensor}:
+            self.inside.add(func)
+            try:
+                with self:
+                    return _redispatch(func, types, args, kwargs)
+            finally:
+                self.inside.remove(func)
+        found = None
+        if wrapper or _may_be_composite(func):
+            self.parts.paused = True
+            found = _first_call(func, args, kwargs)
+            self.parts.paused = False
+        if found is None or not internals.is_composite(found[0]):
+            return func(*args, **kwargs)
+        call = self.recording.describe(str(found[0]), *found[1:])
+        self.parts.counted = found[0]
+        try:
+            result = func(*args, **kwargs)
+        finally:
+            self.parts.counted = None
+        self.recording.add(call)
+        return result
+
+
+def _may_be_composite(func: object) -> bool:
+    if isinstance(func, OpOverload | OpOverloadPacket):
+        return _has_composite(func)
+    if not (getattr(func, "__module__", None) or "torch").startswith("torch"):
+        return False
+    packet = _aten(getattr(func, "__name__", ""))
+    return packet is not None and _has_composite(packet)
+
+
+@functools.cache
+def _aten(name: str) -> OpOverloadPacket | None:
+    packet = getattr(torch.ops.aten, name, None)
+    return packet if isinstance(packet, OpOverloadPacket) else None
+
+
+@functools.cache
+def _has_composite(func: Any) -> bool:
+    ops = [func] if isinstance(func, OpOverload) else [getattr(func, name) for name in func.overloads()]
+    return any(internals.is_composite(op) and internals.returns_tensors(op) for op in ops)
+
+
+class _Stop(Exception):
+    """Ends a call before it has done anything."""
+
+
+class _Probe(DispatchMode):
+    def __init__(self, through_casts: bool) -> None:
+        super().__init__()
+        self.through_casts = through_casts
+        self.found: _Call | None = None
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        cast = func.overloadpacket in (torch.ops.aten.to, torch.ops.aten._to_copy)
+        if func.namespace in _BOOKKEEPING or (cast and self.through_casts):
+            return func(*args, **(kwargs or {}))
+        self.found = (func, args, kwargs or {})
+        raise _Stop
+
+
+def _first_call(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> _Call | None:
+    """Lets torch's own argument parser choose the overload: starts the call, and stops it at the dispatcher.
+
+    Autocast's casts are let through, so that the dtypes are ones that the operator takes. They are kept
+    out of autocast's cache, where they would cut the weights off from their gradients.
+    """
+    probe = _Probe(through_casts=func.__name__.partition(".")[0] != "to")
+    cached = torch.is_autocast_cache_enabled()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        with suppress(Exception), internals.below_autograd(), probe:  # the real call will raise what is due
+            func(*args, **kwargs)
+    finally:
+        torch.set_autocast_cache_enabled(cached)
+    return probe.found
