@@ -13,10 +13,10 @@ import torch
 from difftest.core import literals, tensors
 from difftest.core.case import Case, InputRef, Values
 from difftest.semantics import operators
-from difftest.semantics.validity import backward, forward, neural
+from difftest.semantics.validity import activations, backward, forward, neural
 from difftest.semantics.validity.table import REPAIRS
 
-__all__ = ["backward", "conform", "forward", "neural", "traps"]
+__all__ = ["activations", "backward", "conform", "forward", "neural", "traps"]
 
 
 def conform(case: Case, values: Values) -> Values:

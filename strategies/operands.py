@@ -1,0 +1,113 @@
+"""Steps that the rules of several families share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from difftest.core import dtypes, strides
+from difftest.core.case import InputRef
+from difftest.core.record import TensorSpec
+from difftest.core.strides import Shape
+from difftest.semantics import operators
+from difftest.strategies import scalars
+from difftest.strategies.draw import Draw
+
+
+def kind(d: Draw, name: str) -> str:
+    """The schema's type for an argument, for rules that serve several overloads."""
+    return next(item.type for item in operators.parameters(d.op) if item.name == name)
+
+
+def tensor_names(d: Draw) -> list[str]:
+    """The operator's required tensor arguments, `out=` ones apart."""
+    return [p.name for p in operators.parameters(d.op) if p.type == "Tensor" and not p.keyword_only]
+
+
+def resized(shape: Sequence[int], dim: int, size: int) -> Shape:
+    """`shape` with another size along `dim`. Rank 0 stays as it is."""
+    return tuple(size if index == dim % len(shape) else old for index, old in enumerate(shape))
+
+
+def length(shape: Sequence[int], dim: int) -> int:
+    """The size along `dim`, where rank 0 counts as one element."""
+    return shape[dim] if shape else 1
+
+
+def filled(shape: Sequence[int], dims: Sequence[int] | None) -> Shape:
+    """`shape` with no size 0 along `dims`, or along any dimension if there are none."""
+    chosen = {dim % max(len(shape), 1) for dim in dims or range(len(shape))}
+    return tuple(max(size, 1) if dim in chosen else size for dim, size in enumerate(shape))
+
+
+def sizes_argument(d: Draw, name: str, min_rank: int = 0, max_rank: int = 5) -> Shape:
+    """Like `Draw.shape`, for an argument that is a list of sizes and not a tensor."""
+    sizes = d.recorded.get(name)
+    if isinstance(sizes, tuple) and all(type(size) is int and size >= 0 for size in sizes):
+        d.recorded[name] = TensorSpec(d.dtype, sizes, strides.dense(sizes))
+    return d.shape(name, min_rank, max_rank)
+
+
+def joint_shape(d: Draw, names: Sequence[str]) -> Shape:
+    """What the operands broadcast to."""
+    recorded = [spec.sizes for name in names if (spec := d.recorded_tensor(name)) is not None]
+    if recorded:
+        d.recorded["result"] = np.broadcast_shapes(*recorded)
+        d.recorded[f"{names[0]} broadcasts"] = recorded[0] != d.recorded["result"]
+    return sizes_argument(d, "result")
+
+
+def leading(d: Draw, name: str, shape: Shape) -> InputRef:
+    """The first operand, which now and then is the one that broadcasts."""
+    smaller = name not in d.written and d.flag(f"{name} broadcasts", 15)
+    return d.tensor(name, d.broadcast(name, shape) if smaller else shape)
+
+
+def mixed_dtype(d: Draw, name: str) -> torch.dtype:
+    """A dtype for a later operand that promotes with the main one, and fits it if that is written."""
+    if d.dtype in dtypes.FLOAT8:
+        return d.dtype
+    options = [dtype for dtype in d.accepted if dtype in dtypes.REALS]
+    if "self" in d.written:
+        options = [dtype for dtype in options if torch.can_cast(dtype, d.dtype)]
+    if (spec := d.recorded_tensor(name)) is not None and (first := d.recorded_tensor("self")) is not None:
+        d.recorded.update({f"{name} is mixed": spec.dtype is not first.dtype, f"{name} dtype": spec.dtype})
+    return d.other_dtype(name, options)
+
+
+def promoted(d: Draw, *operands: Any) -> torch.dtype:
+    """The dtype in which eager combines two inputs or numbers."""
+    first, second = (
+        torch.empty((0,) if d[item].sizes else (), dtype=d[item].dtype)
+        if isinstance(item, InputRef)
+        else item
+        for item in operands
+    )
+    return torch.result_type(first, second)
+
+
+def storable(
+    d: Draw, name: str, dtype: torch.dtype | None = None, finite: bool = False, usual: int | None = None
+) -> bool | int | float:
+    """A number that eager converts to `dtype`, which it refuses to do where that overflows."""
+    dtype = dtype or d.dtype
+    pool = scalars.pool(dtype, finite)
+    if usual is not None:
+        pool = (*[usual] * len(pool), *pool)
+    if not dtypes.inexact(dtype):
+        return d.number(name, pool)
+    most = dtypes.limits(dtype).max
+    value = d.number(name, pool if finite else (*pool, -most))  # attention masks are filled with the least
+    if not (math.isfinite(value) or finite or dtype in dtypes.FLOAT8):
+        return value
+    return 0.0 if math.isnan(value) else min(max(value, -most), most)
+
+
+def accumulation_dtype(d: Draw) -> torch.dtype | None:
+    """A `dtype=` for a sum or product: one that the input can be cast to whatever its values."""
+    if not d.present("dtype", 25):
+        return None
+    group = dtypes.COMPLEX if d.dtype.is_complex else dtypes.FLOATS
+    return d.other_dtype("dtype", group if dtypes.inexact(d.dtype) else (*dtypes.INTEGERS, *group), 90)
