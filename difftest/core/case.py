@@ -28,6 +28,8 @@ class Input:
     requires_grad: bool = False
     # Inclusive limits on integer values, where only a user's example tells what is valid.
     bounds: tuple[int, int] | None = field(default=None, repr=False)
+    # An output buffer: it starts as poison, so that an element left unwritten shows.
+    blank: bool = field(default=False, repr=False)
 
     @property
     def elements(self) -> int:
@@ -74,9 +76,15 @@ class Function:
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def public(self) -> bool:
+        """Whether it is one of torch's own, named as users write it: `torch.amin`, `F.gelu`, `Tensor.add_`."""
+        return self.name.startswith(("torch.", "F.", "Tensor."))
+
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Function":
-        return cls(getattr(function, "__name__", type(function).__name__), function)
+        name = getattr(function, "__name__", type(function).__name__)
+        return cls(name if name.isidentifier() else "function", function)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +115,7 @@ class Step:
 class Case:
     calls: tuple[Call, ...]
     steps: tuple[Step, ...]
-    outputs: tuple[int, ...] = (-1,)  # the calls whose results are returned
+    outputs: tuple[ResultRef | InputRef, ...] = (ResultRef(-1),)
 
     @classmethod
     def single(cls, call: Call, inputs: Sequence[Input]) -> "Case":

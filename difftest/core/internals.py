@@ -34,6 +34,15 @@ class Parameter:
 
 @functools.cache
 def parameters(op: OpOverload) -> tuple[Parameter, ...]:
+    return _parameters(op._schema)
+
+
+def parse_parameters(schema: str) -> tuple[Parameter, ...]:
+    """From a schema's text, for an operator that need not be registered."""
+    return _parameters(torch._C.parse_schema(schema))
+
+
+def _parameters(schema: Any) -> tuple[Parameter, ...]:
     return tuple(
         Parameter(
             name=argument.name,
@@ -45,7 +54,7 @@ def parameters(op: OpOverload) -> tuple[Parameter, ...]:
             keyword_only=argument.kwarg_only,
             written=argument.alias_info is not None and argument.alias_info.is_write,
         )
-        for argument in op._schema.arguments
+        for argument in schema.arguments
     )
 
 

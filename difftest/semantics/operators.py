@@ -127,6 +127,5 @@ def execute(
     for call in case.calls:
         args, kwargs = arguments(call, tensors, results, device)
         results.append(find(call.target)(*args, **kwargs))
-    if len(case.outputs) == 1:
-        return results[case.outputs[0]]
-    return tuple(results[index] for index in case.outputs)
+    outputs, _ = arguments(Call("return", case.outputs), tensors, results, device)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)

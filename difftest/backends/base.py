@@ -1,0 +1,153 @@
+"""What every backend is."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from difftest.core.case import Case
+
+# What a case's function takes at one step: its input tensors, then its scalars.
+Arguments = Sequence[Any]
+
+
+class DidNotRun(Exception):
+    """Something else answered in the backend's place, so its result proves nothing."""
+
+
+class NeedsRebuild(Exception):
+    """A shared build cannot serve these sizes. The step is dropped, not judged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """What a backend can show. An oracle that needs more is reported as not tested."""
+
+    strides: bool = True
+    mutation: bool = True
+    aliasing: bool = True
+    gradients: bool = True
+    dynamic: bool = False
+    # How many cases to build at once. Above 1 also says that building is the cost, and running is cheap.
+    batch: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A case to build, with valid arguments for its first step, which the backend may overwrite."""
+
+    case: Case
+    example: Arguments
+    result_dtypes: Sequence[torch.dtype] = ()  # as eager has them
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    """A backend's part of a reproducer: it binds `tested` to its version of the function `fn`.
+
+    `inputs()` gives fresh example arguments.
+    """
+
+    lines: Sequence[str]
+    imports: Sequence[str] = field(default=())
+
+
+class Build:
+    """Built cases, each in the slot of its job."""
+
+    # Whether running one slot runs them all, so that the engine had better ask for many at once.
+    shared = False
+
+    def run(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        """The results of the slots asked for."""
+        raise NotImplementedError
+
+    def notes(self, slot: int) -> Collection[str]:
+        """What a reader should know about how this case ran."""
+        return ()
+
+
+class Separate(Build):
+    """Cases that run on their own, each built when it is first run."""
+
+    def __init__(self, make: Callable[[int], Callable[..., Any]]) -> None:
+        self._make = make
+        self._made: dict[int, Callable[..., Any] | Exception] = {}
+
+    def prepare(self, slot: int) -> Callable[..., Any] | Exception:
+        if slot not in self._made:
+            try:
+                self._made[slot] = self._make(slot)
+            except Exception as error:
+                self._made[slot] = error
+        return self._made[slot]
+
+    def run(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        results = {}
+        for slot, given in arguments.items():
+            made = self.prepare(slot)
+            if isinstance(made, Exception):
+                raise made
+            results[slot] = made(*given)
+        return results
+
+
+class Backend:
+    """Builds cases into something runnable. A subclass needs `name`, `build_one` and `script`."""
+
+    name = ""
+    traits = Traits()
+    # The distributions whose versions findings record, beside torch.
+    packages: Sequence[str] = ()
+    # Where its bugs are reported.
+    tracker = ""
+
+    def operators(self) -> Collection[str] | None:
+        """The operators that it is tested on; None for all."""
+        return None
+
+    def prepare(self, device: torch.device) -> None:
+        """Raise `UsageError`, saying what to install, if it cannot run on this machine and device."""
+
+    def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
+        """A function of the case's arguments, made through the entry point that a user would call."""
+        raise NotImplementedError
+
+    def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
+        """Many cases at once. If it raises, the engine splits the batch."""
+        build = Separate(lambda slot: self.build_one(jobs[slot], device))
+        for slot in range(len(jobs)):
+            build.prepare(slot)
+        return build
+
+    def declines(self, error: BaseException) -> bool:
+        """Whether this error says "unsupported", as against being a failure."""
+        return isinstance(error, NotImplementedError)
+
+    def layers(self) -> Sequence[tuple[str, "Backend | None"]]:
+        """Its layers from the outermost, each with this backend as it is once that one is switched off.
+
+        The first without which a failure goes away takes the blame. The last has None.
+        """
+        return ()
+
+    def script(self, case: Case, device: torch.device, single: bool) -> Script:
+        """`single` says whether `fn` returns one value rather than a sequence."""
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments that differ from the defaults, as literals."""
+        return {}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings().items())})"
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error and those that it wraps, outermost first."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = getattr(error, "inner_exception", None) or error.__cause__

@@ -1,0 +1,180 @@
+"""torch.compile. The private parts of Dynamo and Inductor that difftest uses are all here."""
+
+import contextlib
+import importlib.util
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Job, NeedsRebuild, Script, Traits, causes
+from difftest.core import dtypes, loading, source, tensors
+from difftest.core.case import Case, Function
+from difftest.core.errors import UsageError, unknown
+from difftest.semantics import operators
+
+HANDED_TO_ATEN = "handed to ATen"
+# Dynamo gives up after 8 compilations of one function; a sequence of steps may rightly need more.
+_RECOMPILE_LIMIT = 256
+
+
+class Compiled(Backend):
+    """`backend`, `mode` and `options` go to `torch.compile`; `autocast` is the dtype to run under."""
+
+    packages = ("triton",)
+    tracker = "pytorch/pytorch"
+
+    def __init__(
+        self,
+        *,
+        backend: str | Callable[..., Any] = "inductor",
+        mode: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        dynamic: bool = False,
+        autocast: torch.dtype | str | None = None,
+    ) -> None:
+        self.backend, self.mode, self.dynamic = backend, mode, dynamic
+        self.options = dict(options) if options else None
+        self.autocast = None if autocast is None else dtypes.parse(autocast)
+        variant = mode if backend == "inductor" else getattr(backend, "__name__", str(backend))
+        self.name = ("compiled-dynamic" if dynamic else "compiled") + (f":{variant}" if variant else "")
+        self.traits = Traits(dynamic=dynamic, batch=16 if dynamic else 32)
+
+    def settings(self) -> dict[str, Any]:
+        usual = {"backend": "inductor", "mode": None, "options": None, "dynamic": False, "autocast": None}
+        return {key: getattr(self, key) for key, value in usual.items() if getattr(self, key) != value}
+
+    def prepare(self, device: torch.device) -> None:
+        if os.environ.get("TORCHDYNAMO_DISABLE") == "1" or os.environ.get("TORCH_COMPILE_DISABLE") == "1":
+            raise UsageError(f"{self.name} cannot run: unset TORCHDYNAMO_DISABLE and TORCH_COMPILE_DISABLE")
+        if self.backend != "inductor":
+            names = torch.compiler.list_backends(exclude_tags=())
+            if isinstance(self.backend, str) and self.backend not in names:
+                raise unknown("torch.compile backend or mode", self.backend, names)
+            return
+        compiler = os.environ.get("CXX", "g++")
+        if device.type == "cpu" and not (shutil.which(compiler) or ("CXX" not in os.environ and shutil.which("clang++"))):
+            raise UsageError(
+                f"{self.name} cannot run: Inductor needs a C++ compiler and {compiler} was not found. "
+                "Install one (apt install g++), or point CXX at it."
+            )
+        if device.type == "cuda" and importlib.util.find_spec("triton") is None:
+            raise UsageError(f"{self.name} cannot run on {device}: Inductor needs Triton (pip install triton)")
+
+    def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
+        return _Graph(self, jobs, device)
+
+    def declines(self, error: BaseException) -> bool:
+        from torch._dynamo import exc
+        from torch._subclasses import fake_tensor
+        from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+        # Without `fullgraph`, these are graph breaks: the call would run in eager and prove nothing.
+        kinds = (
+            NotImplementedError,
+            exc.Unsupported,
+            exc.UserError,
+            GuardOnDataDependentSymNode,
+            fake_tensor.DataDependentOutputException,
+            fake_tensor.DynamicOutputShapeException,
+            fake_tensor.UnsupportedOperatorException,
+        )
+        return any(isinstance(cause, kinds) for cause in causes(error))
+
+    def layers(self) -> Sequence[tuple[str, Backend | None]]:
+        def only(backend: str) -> Compiled:
+            return Compiled(backend=backend, dynamic=self.dynamic, autocast=self.autocast)
+
+        if self.backend != "inductor":
+            return ()
+        return (
+            ("Inductor", only("aot_eager_decomp_partition")),
+            ("Inductor's decompositions", only("aot_eager")),
+            ("AOTAutograd", only("eager")),
+            ("Dynamo", None),
+        )
+
+    def script(self, case: Case, device: torch.device, single: bool) -> Script:
+        keywords = self.keywords([case])
+        text = [f"{key}={value!r}" for key, value in keywords.items() if key != "backend" or isinstance(value, str)]
+        imports: list[str] = []
+        if callable(self.backend):
+            imports, name = loading.script_for(self.backend)
+            text.append(f"backend={name}")
+        compiled = f"torch.compile(fn, {', '.join(text)})"
+        if self.autocast:
+            compiled = f"torch.autocast({device.type!r}, {self.autocast})({compiled})"
+        return Script([f"tested = {compiled}"], imports)
+
+    def keywords(self, cases: Sequence[Case]) -> dict[str, Any]:
+        """For `torch.compile`. A user's own function may break the graph, as it does for them."""
+        own = any(isinstance(call.target, Function) and not call.target.public for c in cases for call in c.calls)
+        settings = {key: value for key, value in self.settings().items() if key != "autocast"}
+        return settings | {"dynamic": self.dynamic} | ({} if own else {"fullgraph": True})
+
+
+class _Graph(Build):
+    """All the cases in one graph. Slots that are not asked for run on their examples."""
+
+    def __init__(self, backend: Compiled, jobs: Sequence[Job], device: torch.device) -> None:
+        self.shared = len(jobs) > 1
+        self._backend, self._jobs, self._device = backend, jobs, device
+        cases = [job.case for job in jobs]
+        # The last result is True only in a trace, which proves on every call that compiled code ran.
+        function = source.function(cases, str(device), operators.callee, "torch.compiler.is_compiling()")
+        self._compiled = torch.compile(function, **backend.keywords(cases))
+        self._built = False
+        self._called: set[str] = set()
+        if self.shared:
+            self._first_run()
+
+    def _first_run(self) -> None:
+        from torch.fx.experimental import _config
+
+        # Equal sizes would share a symbol, and tie cases together that have nothing in common.
+        with _config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
+            results = tensors.flatten(self._call({}))
+        # The backward is compiled on first use, and a case that breaks it must split the batch now.
+        outputs = [item for item in results if isinstance(item, torch.Tensor) and item.requires_grad]
+        if outputs:
+            torch.autograd.backward(outputs, [torch.ones_like(output) for output in outputs])
+        self._built = True
+        with torch.autograd.profiler.profile(use_kineto=False) as profile:
+            self._call({})
+        self._called = {event.name.removeprefix("aten::").removesuffix("_") for event in profile.function_events}
+
+    def run(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        results = self._call(arguments)
+        return {slot: results[slot] for slot in arguments}
+
+    def notes(self, slot: int) -> Collection[str]:
+        stems = {operators.stem(op) for op in self._jobs[slot].case.ops}
+        return [HANDED_TO_ATEN] if self._backend.backend == "inductor" and stems <= self._called else []
+
+    def _call(self, arguments: Mapping[int, Arguments]) -> Sequence[Any]:
+        flat = [item for slot, job in enumerate(self._jobs) for item in arguments.get(slot, job.example)]
+        with self._context():
+            *results, traced = self._compiled(*flat)
+        if not traced:
+            raise DidNotRun("torch.compile ran the function in eager")
+        return results
+
+    @contextlib.contextmanager
+    def _context(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if self._backend.autocast:
+                stack.enter_context(torch.autocast(self._device.type, self._backend.autocast))
+            if not self._built:
+                stack.enter_context(torch._dynamo.config.patch(recompile_limit=_RECOMPILE_LIMIT))
+                yield
+                return
+            # One case's guard would otherwise compile the whole batch again.
+            stack.enter_context(torch.compiler.set_stance("fail_on_recompile"))
+            try:
+                yield
+            except RuntimeError as error:
+                if "fail_on_recompile" in str(error):
+                    raise NeedsRebuild from None
+                raise

@@ -1,0 +1,25 @@
+"""Eager PyTorch itself."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from difftest.backends.base import Backend, Job, Script
+from difftest.core import source
+from difftest.core.case import Case
+from difftest.semantics import operators
+
+
+class Eager(Backend):
+    """Judged against float64 and by relations, with no allowance for its own error."""
+
+    name = "eager"
+    tracker = "pytorch/pytorch"
+
+    def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
+        function = source.function([job.case], str(device), operators.callee)
+        return lambda *arguments: function(*arguments)[0]
+
+    def script(self, case: Case, device: torch.device, single: bool) -> Script:
+        return Script(["tested = fn"])

@@ -1,0 +1,98 @@
+"""A user's own kernels, each standing in for an operator or a reference function."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from difftest.backends.base import Backend, Job, Script
+from difftest.core import loading, source
+from difftest.core.case import Call, Case, Function, ResultRef
+from difftest.core.errors import UsageError
+from difftest.core.internals import OpOverload
+from difftest.core.loading import Location
+from difftest.semantics import operators
+
+Target = str | Function
+Refusals = type[BaseException] | tuple[type[BaseException], ...]
+
+
+class Kernels(Backend):
+    """`kernels` maps operators to callables with their signatures.
+
+    A kernel gets every positional argument, defaults included, and the keyword-only ones that are not at
+    their default. It declines a call by raising `NotImplementedError`, or one of `refuses`.
+    """
+
+    def __init__(
+        self, kernels: Mapping[Any, Callable[..., Any]], *, name: str = "kernels", refuses: Refusals = ()
+    ) -> None:
+        self.name = name
+        self.refuses = refuses if isinstance(refuses, tuple) else (refuses,)
+        self.kernels: dict[Target, Callable[..., Any]] = {}
+        self._keys: dict[Target, str] = {}
+        for key, kernel in kernels.items():
+            target = str(key) if isinstance(key, OpOverload) else key
+            if not isinstance(target, str | Function):
+                raise UsageError(f"{name}: {key!r} is not an operator. Name one overload, as 'aten.add.Tensor'.")
+            operators.callee(target)
+            if not callable(kernel):
+                raise UsageError(f"{name}: the kernel for {target} is a {type(kernel).__name__}, not a callable")
+            self.kernels[target] = kernel
+            self._keys[target] = f"torch.ops.{key}" if isinstance(key, OpOverload) else repr(key)
+        # Where the dict came from, if from a file: its values may then be lambdas and closures.
+        self.location: Location | None = None
+        # Positions at which the kernel takes output buffers that the reference does not take.
+        self.buffers: Sequence[int] = ()
+
+    def operators(self) -> Collection[str]:
+        return [str(target) for target in self.kernels]
+
+    def declines(self, error: BaseException) -> bool:
+        return isinstance(error, (NotImplementedError, *self.refuses))
+
+    def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
+        if not any(call.target in self.kernels for call in job.case.calls):
+            raise NotImplementedError(f"{self.name} has no kernel for {', '.join(job.case.ops)}")
+        function = source.function(
+            [self._as_called(job.case)], str(device), lambda t: self.kernels.get(t) or operators.callee(t)
+        )
+        return lambda *arguments: function(*arguments)[0]
+
+    def script(self, case: Case, device: torch.device, single: bool) -> Script:
+        imports: list[str] = []
+
+        def speller(call: Call, arguments: list[str]) -> str:
+            if call.target not in self.kernels:
+                return source.spell(call, arguments)
+            lines, kernel = self.kernel_script(call.target)
+            imports.extend(lines)
+            return f"{kernel}({', '.join(arguments)})"
+
+        return Script(source.definition(self._as_called(case), "tested", str(device), speller), imports)
+
+    def kernel_script(self, target: Target) -> tuple[list[str], str]:
+        """The statements that load a kernel without difftest, and the expression for it."""
+        if self.location is None:
+            return loading.script_for(self.kernels[target])
+        lines, table = self.location.script()
+        return lines, f"{table}[{self._keys[target]}]"
+
+    def _as_called(self, case: Case) -> Case:
+        calls = [_with_defaults(call) if call.target in self.kernels else call for call in case.calls]
+        if not self.buffers:
+            return replace(case, calls=tuple(calls))
+        # The case is the reference and then one copy into each buffer; the kernel does it all in one call.
+        args = list(calls[0].args)
+        for position, copy in zip(self.buffers, calls[1:], strict=True):
+            args.insert(position, copy.args[0])
+        outputs = tuple(output for output in case.outputs if not isinstance(output, ResultRef))
+        return replace(case, calls=(replace(calls[0], args=tuple(args)),), outputs=outputs)
+
+
+def _with_defaults(call: Call) -> Call:
+    if isinstance(call.target, Function):
+        return call
+    positional = [item for item in operators.parameters(call.target) if not item.keyword_only]
+    return replace(call, args=(*call.args, *(item.default for item in positional[len(call.args) :])))

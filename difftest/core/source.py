@@ -1,0 +1,95 @@
+"""A case as Python source. Compilers are given the same text that a reproducer shows."""
+
+import keyword
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from difftest.core import literals
+from difftest.core.case import Call, Case, Function, InputRef, ResultRef, ScalarRef
+
+# Says how a call is written, given its arguments as text.
+Speller = Callable[[Call, list[str]], str]
+# Names that a reproducer uses for itself, or that would hide a builtin.
+_TAKEN = {"fn", "tested", "inputs", "expected", "actual", "torch", "inf", "nan", "kernel", "min", "max", "F"}
+
+
+def parameter_names(case: Case) -> list[str]:
+    """For the inputs, then the scalars."""
+    names: list[str] = []
+    for item in case.inputs:
+        name = {"self": "x", "input": "x"}.get(item.name, item.name)
+        name = name if name.isidentifier() and not keyword.iskeyword(name) else "x"
+        while name in names or name in _TAKEN:
+            name += "_"
+        names.append(name)
+    return names + [f"n{index}" for index in range(len(case.steps[0].scalars))]
+
+
+def spell(call: Call, arguments: list[str]) -> str:
+    name = str(call.target)
+    if name.startswith("Tensor."):
+        return f"{arguments[0]}.{name.removeprefix('Tensor.')}({', '.join(arguments[1:])})"
+    if isinstance(call.target, str):
+        name = name.split(".")[1] if name.startswith("difftest.") else f"torch.ops.{name}"
+    return f"{name}({', '.join(arguments)})"
+
+
+def body(case: Case, device: str, prefix: str = "", speller: Speller = spell) -> tuple[list[str], str]:
+    """The statements of a case, and the expression that it returns."""
+    names = [prefix + name for name in parameter_names(case)]
+
+    def reference(value: Any) -> str:
+        if isinstance(value, InputRef):
+            return names[value.index]
+        if isinstance(value, ScalarRef):
+            return names[len(case.inputs) + value.index]
+        if isinstance(value, ResultRef):
+            return f"{prefix}t{value.call % len(case.calls)}" + ("" if value.item is None else f"[{value.item}]")
+        return repr(device) if value is literals.DEVICE else repr(value)
+
+    def expression(call: Call) -> str:
+        arguments = [literals.to_python(value, reference) for value in call.args]
+        arguments += [f"{name}={literals.to_python(value, reference)}" for name, value in call.kwargs]
+        return speller(call, arguments)
+
+    lines = [f"{prefix}t{index} = {expression(call)}" for index, call in enumerate(case.calls)]
+    outputs = [reference(output) for output in case.outputs]
+    return lines, outputs[0] if len(outputs) == 1 else f"({', '.join(outputs)})"
+
+
+def definition(case: Case, name: str, device: str, speller: Speller = spell) -> list[str]:
+    """The lines of `def name(...)`."""
+    lines, result = body(case, device, speller=speller)
+    if lines[-1].startswith(f"{result} = "):
+        result = lines.pop().removeprefix(f"{result} = ")
+    header = f"def {name}({', '.join(parameter_names(case))}):"
+    return [header, *(f"    {line}" for line in lines), f"    return {result}"]
+
+
+def function(
+    cases: Sequence[Case], device: str, find: Callable[[str | Function], Callable[..., Any]], last: str = "None"
+) -> Callable[..., Any]:
+    """One function of all the cases' parameters, returning each one's result and then the expression `last`.
+
+    Its code object is new, so that Dynamo holds no earlier compilations against it.
+    """
+    scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan, "__name__": "difftest_case"}
+
+    def speller(call: Call, arguments: list[str]) -> str:
+        name = f"callee{len(scope)}"
+        scope[name] = find(call.target)
+        return f"{name}({', '.join(arguments)})"
+
+    names, lines, results = [], [], []
+    for index, case in enumerate(cases):
+        statements, result = body(case, device, f"c{index}_", speller)
+        names += [f"c{index}_{name}" for name in parameter_names(case)]
+        lines += statements
+        results.append(result)
+    lines.append(f"return {', '.join(results)}, {last}")
+    exec(f"def cases({', '.join(names)}):\n" + "".join(f"    {line}\n" for line in lines), scope)
+    made: Callable[..., Any] = scope["cases"]
+    return made
