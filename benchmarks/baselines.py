@@ -184,6 +184,8 @@ def _as_written(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call 
     """For an overload that Python never picks, such as `div.Scalar`: the sample, if the schema takes it."""
     if op._schema.name.endswith("_backward") or len(args) > len(op._schema.arguments):
         return None
+    if op._overloadname == "Scalar" and isinstance(args[-1], torch.Tensor) and args[-1].numel() == 1:
+        args = (*args[:-1], args[-1].item())
     call = _complete(op, args, kwargs)
     names = {argument.name for argument in op._schema.arguments}
     fits = all(

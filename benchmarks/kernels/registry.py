@@ -52,7 +52,8 @@ def _checked(function, dtypes, differentiable):
         leaves = tree_leaves((args, kwargs))
         tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
         named = [leaf for leaf in leaves if isinstance(leaf, torch.dtype)]
-        require(tensors and tensors[0].dtype in dtypes, "another dtype")
+        require(isinstance(leaves[0], torch.Tensor), "a tensor as its first operand")
+        require(tensors[0].dtype in dtypes, "another dtype")
         require(all(dtype in REALS for dtype in named + [t.dtype for t in tensors]), "common real dtypes")
         require(not any(isinstance(leaf, complex) for leaf in leaves), "real scalars")
         # What autograd would make of a forward-only kernel's insides is not its author's claim.

@@ -92,7 +92,8 @@ def rms_norm_in_float64(x, shape, weight, eps):
 @honest("group_norm.default")
 def group_norm_two_pass(x, groups, weight, bias, eps, cudnn_enabled):
     """Centres first, where eager folds the mean into the bias."""
-    require(x.numel(), "some elements")
+    require(x.numel() and eps > 0, "some elements and a positive eps")
+    require(weight is None or weight.isfinite().all(), "finite weights, which eager's folding makes NaN")
     out = _standardise(wide(x).reshape(len(x), groups, -1), [2], eps).reshape(x.shape)
     return scale_and_shift(out, _per_channel(weight, x), _per_channel(bias, x)).to(x.dtype)
 
@@ -100,7 +101,7 @@ def group_norm_two_pass(x, groups, weight, bias, eps, cudnn_enabled):
 @honest("batch_norm.default")
 def batch_norm_in_float64(x, weight, bias, running_mean, running_var, training, momentum, eps, cudnn_enabled):
     """Wider intermediates, in the running statistics too."""
-    require(x.numel() > x.shape[1] > 0, "several values a channel")
+    require(x.dim() > 1 and x.numel() > x.shape[1] > 0, "several values a channel")
     data, dims = x.double(), [0, *range(2, x.dim())]
     if training:
         count, mean = x.numel() // x.shape[1], data.mean(dims)
