@@ -170,6 +170,10 @@ class Draw:
 
         return self.choices.make(f"{name} sizes", "shape", (low, UNBOUNDED), draw, fit)
 
+    def scale_room(self, factor: float) -> None:
+        """Give later sizes `factor` times the room, where the cost is not the product of the sizes."""
+        self._sizes.scale_room(factor)
+
     def broadcast(self, name: str, shape: Sequence[int]) -> Shape:
         """Sizes for the tensor argument `name` that broadcast to `shape`."""
         spec, rank = self.recorded_tensor(name), len(shape)

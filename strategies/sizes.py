@@ -40,6 +40,9 @@ class Sizes:
         self._room /= max(size, 1)
         return size
 
+    def scale_room(self, factor: float) -> None:
+        self._room *= factor
+
     def _fresh(self, low: int, high: int) -> int:
         high = min(high, max(int(self._room), _ALWAYS_ROOM))
         for pool in (self._choices.one_of(self._pools), SMALL):

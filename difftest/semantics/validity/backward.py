@@ -1,1 +1,56 @@
 """Repairs for backward operators, whose saved inputs come from running the forward."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import SimpleNamespace
+
+import torch
+
+from difftest.semantics.validity import neural
+from difftest.semantics.validity.table import repairs
+
+aten = torch.ops.aten
+# The forward's eps, for the backward operators whose arguments do not tell it.
+SAVED_EPS = 1e-5
+
+
+def _save(saved: Sequence[torch.Tensor | None], results: Sequence[torch.Tensor]) -> None:
+    # A record from a GPU may hold them in another dtype, or hold some that a CPU leaves empty.
+    for tensor, result in zip(saved, results, strict=True):
+        if tensor is not None and tensor.numel() == result.numel():
+            tensor.copy_(result.view(tensor.shape))
+
+
+def _max_pool(forward: Callable[..., Sequence[torch.Tensor]], a: SimpleNamespace) -> None:
+    a.indices.copy_(forward(a.self, a.kernel_size, a.stride, a.padding, a.dilation, a.ceil_mode)[1])
+
+
+repairs("max_pool2d_with_indices_backward")(partial(_max_pool, aten.max_pool2d_with_indices))
+repairs("max_pool3d_with_indices_backward")(partial(_max_pool, aten.max_pool3d_with_indices))
+
+
+@repairs("adaptive_max_pool2d_backward")
+def _adaptive_max_pool(a: SimpleNamespace) -> None:
+    a.indices.copy_(aten.adaptive_max_pool2d(a.self, a.indices.shape[-2:])[1])
+
+
+@repairs("native_batch_norm_backward")
+def _batch_norm(a: SimpleNamespace) -> None:
+    neural.running_variance(a)
+    if a.train:
+        running = [None if item is None else item.clone() for item in (a.running_mean, a.running_var)]
+        results = aten.native_batch_norm(a.input, a.weight, None, *running, True, 0.0, a.eps)
+        _save((a.save_mean, a.save_invstd), results[1:])
+
+
+@repairs("native_group_norm_backward")
+def _group_norm(a: SimpleNamespace) -> None:
+    results = aten.native_group_norm(a.input, a.weight, None, a.N, a.C, a.HxW, a.group, SAVED_EPS)
+    _save((a.mean, a.rstd), results[1:])
+
+
+@repairs("native_layer_norm_backward")
+def _layer_norm(a: SimpleNamespace) -> None:
+    _save(
+        (a.mean, a.rstd), aten.native_layer_norm(a.input, a.normalized_shape, a.weight, a.bias, SAVED_EPS)[1:]
+    )

@@ -1,0 +1,130 @@
+"""What the rules for neural-network operators share."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+
+from difftest.core.case import InputRef
+from difftest.core.strides import Shape
+from difftest.strategies import layouts
+from difftest.strategies.draw import Arguments, Draw
+
+KERNELS = (1, 2, 2, 2, 3, 3, 3, 3, 3, 4, 5, 7)
+STRIDES = (1, 1, 1, 1, 2, 2, 2, 3, 4)
+PADDINGS = (0, 0, 0, 1, 1, 1, 2, 3)
+DILATIONS = (1, 1, 1, 1, 1, 2, 2, 3)
+# Windows up to this wide, such as a vision transformer's patches, are kept from a record.
+_WIDEST = 16
+
+
+def named_rank(d: Draw) -> int | None:
+    """2 for `avg_pool2d`: the number of spatial dimensions, where the operator's name says."""
+    found = re.search(r"(\d)d", d.stem)
+    return int(found[1]) if found else None
+
+
+def main_name(d: Draw) -> str:
+    """What this schema calls its main operand."""
+    return "input" if d.has("input") else "self"
+
+
+def forward_of(d: Draw) -> str:
+    return f"aten.{d.stem.removesuffix('_backward')}.default"
+
+
+def size_of(d: Draw, name: str, tensor: str, dim: int, low: int = 0) -> int:
+    """A size that the record has at `dim` of its argument `tensor`."""
+    return d.size(name, low, recorded=d.recorded_size(tensor, dim))
+
+
+def follow_rank(d: Draw, name: str, tensor: str, rank: int) -> None:
+    """Lean the flag `name` towards whether the record's `tensor` has this rank."""
+    if (spec := d.recorded_tensor(tensor)) is not None:
+        d.recorded[name] = len(spec.sizes) == rank
+
+
+def per_dim(d: Draw, name: str, pools: Sequence[Sequence[int]]) -> Shape:
+    """One number from each pool. Often they are all the same, since fast paths ask for square windows."""
+    hint = d.recorded.get(name)
+    hints = [*hint] if isinstance(hint, tuple) else [hint] if type(hint) is int else []
+    if hints:
+        d.recorded[f"{name} is uneven"] = len(set(hints)) > 1
+    uneven = len(pools) > 1 and d.flag(f"{name} is uneven", 55)
+    found: list[int] = []
+    for dim, pool in enumerate(pools):
+        if found and not uneven and found[0] in pool:
+            found.append(found[0])
+            continue
+        if hints:
+            d.recorded[f"{name} {dim}"] = hints[dim % len(hints)]
+        found.append(d.pick(f"{name} {dim}", pool))
+    return tuple(found)
+
+
+def kernel_size(d: Draw, rank: int) -> Shape:
+    if isinstance(hint := d.recorded.get("kernel_size"), tuple):
+        d.recorded["kernel_size is wide"] = max(hint, default=1) > max(KERNELS)
+    wide = rank < 3 and d.flag("kernel_size is wide", 4)
+    return per_dim(d, "kernel_size", [range(1, _WIDEST + 1) if wide else KERNELS] * rank)
+
+
+def spans(kernel: Shape, dilation: Shape) -> Shape:
+    """How far each dimension of a dilated window reaches."""
+    return tuple((size - 1) * step + 1 for size, step in zip(kernel, dilation, strict=True))
+
+
+def spelled(d: Draw, name: str, values: Shape) -> Shape:
+    """`values`, or now and then the one number that stands for all of them."""
+    alike = len(values) > 1 and len(set(values)) == 1
+    return values[:1] if alike and d.flag(f"{name} is written once", 10) else values
+
+
+def spatial(d: Draw, tensor: str, lows: Sequence[int]) -> Shape:
+    """The last sizes of `tensor`, each at least its `lows`."""
+    dims = range(-1, -len(lows) - 1, -1)
+    return tuple(
+        reversed([size_of(d, f"{tensor} size {dim}", tensor, dim, max(lows[dim], 1)) for dim in dims])
+    )
+
+
+def batch(d: Draw, tensor: str, rank: int, optional: bool = True, low: int = 0) -> Shape:
+    """The batch size before the channels and `rank` spatial sizes, or nothing for an unbatched input."""
+    follow_rank(d, "unbatched", tensor, rank + 1)
+    if optional and d.flag("unbatched", 15):
+        return ()
+    return (size_of(d, "batch", tensor, 0, low),)
+
+
+def planes(d: Draw, tensor: str, rank: int, optional: bool = True, low: int = 0) -> Shape:
+    """The batch and channel sizes before `rank` spatial ones."""
+    channels = size_of(d, "channels", tensor, -rank - 1, 1)
+    return (*batch(d, tensor, rank, optional, low), channels)
+
+
+def optional(
+    d: Draw,
+    name: str,
+    shape: Sequence[int],
+    dtype: torch.dtype | None = None,
+    allowed: Collection[str] = layouts.ANY,
+) -> InputRef | None:
+    """The tensor argument `name`, if the operator has one and it is set."""
+    return d.tensor(name, shape, dtype, allowed) if d.has(name) and d.present(name) else None
+
+
+def output_mask(d: Draw, possible: Sequence[Any]) -> tuple[bool, ...]:
+    """Which gradients to ask for: at least one, and only of arguments that are set."""
+    if isinstance(hint := d.recorded.get("output_mask"), tuple):
+        d.recorded.update({f"skips gradient {index}": not wanted for index, wanted in enumerate(hint)})
+    mask = [bool(item) and not d.flag(f"skips gradient {index}", 25) for index, item in enumerate(possible)]
+    return (mask[0] or not any(mask), *mask[1:])
+
+
+def with_gradient(d: Draw, named: Arguments, name: str = "grad_output", forward: str = "") -> Arguments:
+    """`named`, and for a backward operator also a gradient for what its forward gives on them."""
+    if not d.has(name):
+        return named
+    output = d.run(forward or forward_of(d), named)[0]
+    return named | {name: d.tensor(name, output.shape, output.dtype)}

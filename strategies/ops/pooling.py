@@ -1,0 +1,88 @@
+"""Average, max and adaptive pooling."""
+
+import math
+
+import torch
+
+from difftest.core import dtypes
+from difftest.core.case import InputRef
+from difftest.core.strides import Shape
+from difftest.strategies import layouts
+from difftest.strategies.draw import Arguments, Draw
+from difftest.strategies.ops import neural
+from difftest.strategies.rules import rule
+
+_DIVISORS = (1, 2, 3, 7, -2)
+_OUTPUT_SIZES = (1, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 0)
+
+
+@rule("""avg_pool1d avg_pool2d avg_pool3d avg_pool2d_backward avg_pool3d_backward
+    max_pool1d max_pool2d max_pool3d max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices
+    max_pool2d_with_indices_backward max_pool3d_with_indices_backward""")
+def sliding(d: Draw) -> Arguments:
+    rank = neural.named_rank(d) or 1
+    kernel = neural.kernel_size(d, rank)
+    if "stride" in d.recorded:
+        d.recorded["stride is left out"] = not d.recorded["stride"]
+    left_out = d.flag("stride is left out", 20)
+    stride = kernel if left_out else neural.per_dim(d, "stride", [neural.STRIDES] * rank)
+    padding = neural.per_dim(d, "padding", [range(size // 2 + 1) for size in kernel])
+    dilation = neural.per_dim(d, "dilation", [neural.DILATIONS] * rank) if d.has("dilation") else (1,) * rank
+    ceil_mode = d.flag("ceil_mode", 40)
+    lows = [
+        # A dilated window must not step over the whole input: its maximum and index would be of nothing.
+        max(span - 2 * pad - (step - 1) * ceil_mode, gap if pad else 1)
+        for span, pad, step, gap in zip(
+            neural.spans(kernel, dilation), padding, stride, dilation, strict=True
+        )
+    ]
+    d.scale_room(1 / math.sqrt(math.prod(kernel)))
+    sizes = neural.spatial(d, "self", kernel if d.stem.startswith("avg_pool3d") else lows)
+    named: Arguments = {
+        "self": _input(d, sizes),
+        "kernel_size": neural.spelled(d, "kernel_size", kernel),
+        "stride": () if left_out else neural.spelled(d, "stride", stride),
+        "padding": neural.spelled(d, "padding", padding),
+        "dilation": neural.spelled(d, "dilation", dilation),
+        "ceil_mode": ceil_mode,
+    }
+    if d.has("divisor_override"):
+        overridden = d.present("divisor_override", 25)
+        named["divisor_override"] = d.pick("divisor_override", _DIVISORS) if overridden else None
+    return _with_saved(d, named)
+
+
+@rule("""adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d
+    _adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward
+    adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d adaptive_max_pool2d_backward""")
+def adaptive(d: Draw) -> Arguments:
+    rank = neural.named_rank(d) or 1
+    if (gradient := d.recorded_tensor("grad_output")) is not None:
+        d.recorded["output_size"] = gradient.sizes[-rank:]
+    pool = _OUTPUT_SIZES[:-1] if d.has("grad_output") else _OUTPUT_SIZES
+    # Eager takes complex numbers only when it can hand the call to `mean`.
+    output = neural.per_dim(d, "output_size", [(1,) if d.dtype.is_complex else pool] * rank)
+    sizes = neural.spatial(d, "self", (1,) * rank)
+    if d.flag("windows are even", 20):
+        sizes = tuple(
+            -(-size // max(count, 1)) * max(count, 1) for size, count in zip(sizes, output, strict=True)
+        )
+    d.scale_room(1 / math.sqrt(max(math.prod(output), 1)))
+    named = {"self": _input(d, sizes), "output_size": output}
+    return _with_saved(d, named)
+
+
+def _input(d: Draw, sizes: Shape) -> InputRef:
+    shape = (*neural.planes(d, "self", len(sizes)), *sizes)
+    # Eager refuses an unbatched volume that looks like a channels-last image. For channels-last
+    # integers it keeps the indices in the input's own dtype, and refuses what they cannot count.
+    narrow = not dtypes.inexact(d.dtype) and d.dtype.itemsize < 4
+    refused = "max" in d.stem and (narrow or (len(shape), len(sizes)) == (4, 3))
+    return d.tensor("self", shape, allowed=layouts.ANY - {"channels-last"} if refused else layouts.ANY)
+
+
+def _with_saved(d: Draw, named: Arguments) -> Arguments:
+    named = neural.with_gradient(d, named)
+    if d.has("indices"):
+        named["indices"] = d.tensor("indices", d[named["grad_output"]].sizes, torch.int64, layouts.DISTINCT)
+    return named
