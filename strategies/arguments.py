@@ -17,6 +17,12 @@ FIXED = {
     "layout": "cases hold strided tensors",
     "pin_memory": "changes no value, and needs an accelerator",
 }
+# The same for one operator, by its stem and the argument's name.
+CONSTANT = {
+    ("_log_softmax", "half_to_float"): "eager takes True only on CUDA, so there would be no reference",
+    ("_softmax", "half_to_float"): "eager takes True only on CUDA, so there would be no reference",
+    ("gather", "sparse_grad"): "changes only the layout of the gradient, and cases hold strided tensors",
+}
 _POOLS: dict[str, tuple[Any, ...]] = {
     "approximate": ("none", "tanh"),
     "eps": scalars.EPSILONS,

@@ -15,6 +15,9 @@ from difftest.semantics import operators
 from difftest.strategies import scalars
 from difftest.strategies.draw import Draw
 
+# The long ones are just past where compilers stop fusing a list and kernels start a second launch.
+_LIST_LENGTHS = (1, 1, *[2] * 10, *[3] * 6, 4, 4, 5, 6, 8, 9, 17, 33, 65, 129)
+
 
 def kind(d: Draw, name: str) -> str:
     """The schema's type for an argument, for rules that serve several overloads."""
@@ -40,6 +43,15 @@ def filled(shape: Sequence[int], dims: Sequence[int] | None) -> Shape:
     """`shape` with no size 0 along `dims`, or along any dimension if there are none."""
     chosen = {dim % max(len(shape), 1) for dim in dims or range(len(shape))}
     return tuple(max(size, 1) if dim in chosen else size for dim, size in enumerate(shape))
+
+
+def at_most(shape: Sequence[int], elements: int) -> Shape:
+    """`shape`, cut down to so many elements. The last dimensions keep their sizes longest."""
+    sizes = []
+    for size in reversed(shape):
+        sizes.append(min(size, elements))
+        elements //= max(sizes[-1], 1)
+    return tuple(reversed(sizes))
 
 
 def sizes_argument(d: Draw, name: str, min_rank: int = 0, max_rank: int = 5) -> Shape:
@@ -111,3 +123,34 @@ def accumulation_dtype(d: Draw) -> torch.dtype | None:
         return None
     group = dtypes.COMPLEX if d.dtype.is_complex else dtypes.FLOATS
     return d.other_dtype("dtype", group if dtypes.inexact(d.dtype) else (*dtypes.INTEGERS, *group), 90)
+
+
+def memory_format(d: Draw, rank: int) -> torch.memory_format:
+    """One that says where each element goes, as `preserve_format` does not."""
+    last = {4: [torch.channels_last], 5: [torch.channels_last_3d]}.get(rank, [])
+    return d.pick("memory_format", [torch.contiguous_format, *last, *last])
+
+
+def diagonal_offset(d: Draw, name: str, rows: int, columns: int) -> int:
+    """Mostly near the main diagonal, and sometimes at or past a corner."""
+    near = (0, 0, 0, 1, 1, -1, -1, 2, -2)
+    return d.pick(name, (*near, columns - 1, 1 - rows, columns + 1, -rows - 1, columns // 2, -(rows // 2)))
+
+
+def list_length(d: Draw, name: str, most: int = _LIST_LENGTHS[-1]) -> int:
+    """How many items the list `name` has. Draw it before the sizes, which make room for it."""
+    lengths = [count for count in _LIST_LENGTHS if count <= most]
+    if isinstance(recorded := d.recorded.get(name), tuple):
+        d.recorded[f"{name} count"] = min(lengths, key=lambda count: abs(count - len(recorded)))
+    count = d.pick(f"{name} count", lengths)
+    d.scale_room(1 / count)
+    return count
+
+
+def piece_sizes(d: Draw, replaced: int, recorded: Sequence[int | None]) -> list[int]:
+    """Sizes that add up along one dimension, so each gets the room of the drawn size that they replace."""
+    sizes = [replaced]
+    for index, hint in enumerate(recorded):
+        d.scale_room(max(sizes[-1], 1))
+        sizes.append(d.size(f"piece {index}", recorded=hint))
+    return sizes[1:]

@@ -1,5 +1,7 @@
 """Repairs for forward operators."""
 
+import math
+from collections.abc import Sequence
 from types import SimpleNamespace
 
 import torch
@@ -29,6 +31,140 @@ def _shift_count(a: SimpleNamespace) -> None:
         wrap(a.other, torch.result_type(a.self, a.other).itemsize * 8)
 
 
-@repairs("gather index_select")
+@repairs("_to_copy to type_as copy")
+def _cast_within_range(a: SimpleNamespace) -> None:
+    """A float that the integer dtype cannot hold, NaN included, has no defined result."""
+    source = getattr(a, "src", a.self)
+    target = a.self.dtype if hasattr(a, "src") else a.other.dtype if hasattr(a, "other") else a.dtype
+    if target in dtypes.INTEGERS and isinstance(source, torch.Tensor) and source.is_floating_point():
+        wide, ends = source.double(), torch.iinfo(target)
+        fits = (wide > ends.min - 1.0) & (wide < ends.max + 1.0)
+        source.copy_(torch.where(fits, wide, wide.nan_to_num(0, 0, 0).abs() % 64))
+
+
+@repairs("bernoulli")
+def _probabilities(a: SimpleNamespace) -> None:
+    p = getattr(a, "p", a.self)
+    if isinstance(p, torch.Tensor) and p.is_floating_point():
+        p.copy_(torch.where((p >= 0) & (p <= 1), p, p.nan_to_num(0).sigmoid()))
+
+
+@repairs("searchsorted bucketize")
+def _sorted_sequence(a: SimpleNamespace) -> None:
+    sequence = a.boundaries if hasattr(a, "boundaries") else a.sorted_sequence
+    if sequence.is_floating_point():
+        sequence.masked_fill_(sequence.isnan(), 0)  # NaN has no place in the order that a search assumes
+    ordered, order = sequence.sort(stable=True)
+    sorter = getattr(a, "sorter", None)
+    if sorter is None:
+        sequence.copy_(ordered)
+    elif not (
+        torch.equal(sorter.sort()[0], order.sort()[0]) and torch.equal(sequence.gather(-1, sorter), ordered)
+    ):
+        sorter.copy_(order)
+
+
+@repairs("_fft_c2r")
+def _hermitian(a: SimpleNamespace) -> None:
+    """The half that is given must be able to come from a real signal; libraries differ on any other."""
+    if not a.self.is_complex():
+        return
+    *others, last = a.dim
+    for frequency in {0, 0 if a.last_dim_size % 2 else a.last_dim_size // 2}:
+        plane = a.self.narrow(last, frequency, 1)
+        place = mirror = torch.arange(plane.numel()).view(plane.shape)
+        for dim in others:
+            mirror = mirror.flip(dim).roll(1, dim)
+        plane.copy_(torch.where(place > mirror, plane.flatten()[mirror].conj(), plane))
+        plane.imag.masked_fill_(place == mirror, 0)
+
+
+def _length(a: SimpleNamespace) -> int:
+    return int(a.self.shape[a.dim]) if a.self.dim() else 1
+
+
+def _make_distinct(index: torch.Tensor, size: int, dim: int = -1) -> None:
+    """Move repeated indices along `dim` to the nearest free places, which keeps their order."""
+    count = index.shape[dim] if index.dim() else 1
+    if not 1 < count <= size:
+        return
+    rows = index.movedim(dim, -1)
+    ordered, order = (rows % size).sort(stable=True)
+    rank = torch.arange(count)
+    spread = (ordered - rank).cummax(-1).values.clamp(max=size - count) + rank
+    moved = torch.empty_like(spread).scatter_(-1, order, spread)
+    rows.copy_(torch.where(moved == rows % size, rows, moved))
+
+
+def _places(indices: Sequence[torch.Tensor], sizes: Sequence[int]) -> torch.Tensor:
+    """Where each tuple of indices points, counting through a dense tensor of these sizes."""
+    places = torch.zeros((), dtype=torch.int64)
+    for index, size in zip(indices, sizes, strict=True):
+        places = places * size + index.long() % size
+    return places.flatten()
+
+
+def _point_at(places: torch.Tensor, indices: Sequence[torch.Tensor], sizes: Sequence[int]) -> None:
+    """The inverse of `_places`. A negative index that is right stays negative."""
+    for index, size in zip(reversed(indices), reversed(sizes), strict=True):
+        wanted = (places % size).view(index.shape)
+        index.copy_(torch.where(index % size == wanted, index, wanted))
+        places = places // size
+
+
+@repairs("gather index_select index_add index_reduce index_fill scatter_add scatter_reduce")
 def _index_along_dim(a: SimpleNamespace) -> None:
-    wrap(a.index, a.self.shape[a.dim] if a.self.dim() else 1)
+    wrap(a.index, _length(a), negative=hasattr(a, "value"))  # only `index_fill` counts from the end
+
+
+@repairs("scatter index_copy")
+def _index_without_races(a: SimpleNamespace) -> None:
+    wrap(a.index, _length(a))
+    if not hasattr(a, "value") and not hasattr(a, "reduce"):
+        _make_distinct(a.index, _length(a), a.dim if a.index.dim() > 1 else -1)
+
+
+@repairs("take")
+def _flat_index(a: SimpleNamespace) -> None:
+    wrap(a.index, a.self.numel(), negative=True)
+
+
+@repairs("index _unsafe_index index_put _unsafe_index_put _index_put_impl")
+def _advanced_indices(a: SimpleNamespace) -> None:
+    indices, sizes, dim = [], [], 0
+    for index in a.indices:
+        is_mask = index is not None and index.dtype in (torch.bool, torch.uint8)
+        if index is not None and not is_mask:
+            wrap(index, a.self.shape[dim], negative=True)
+            indices.append(index)
+            sizes.append(a.self.shape[dim])
+        dim += index.dim() if is_mask else 1
+    if getattr(a, "accumulate", True) or a.values.numel() == 1 or not indices or 0 in sizes:
+        return
+    places = _places(indices, sizes)
+    if all(index.numel() == len(places) for index in indices):
+        _make_distinct(places, math.prod(sizes))
+        _point_at(places, indices, sizes)
+    elif len(places.unique()) < len(places):
+        # However they broadcast, indices that have no repeats of their own make no repeated tuple.
+        for index, size in zip(indices, sizes, strict=True):
+            _make_distinct(index.view(-1), size)
+
+
+@repairs("masked_scatter")
+def _source_suffices(a: SimpleNamespace) -> None:
+    elements = math.prod(torch.broadcast_shapes(a.self.shape, a.mask.shape))
+    if elements:
+        most = a.source.numel() // (elements // a.mask.numel())
+        a.mask.logical_and_(a.mask.flatten().cumsum(0).view(a.mask.shape) <= most)
+
+
+@repairs("_sparse_coo_tensor_with_dims_and_tensors")
+def _coordinates(a: SimpleNamespace) -> None:
+    rows, sizes = a.indices.unbind(), a.size[: a.sparse_dim]
+    for row, size in zip(rows, sizes, strict=True):
+        wrap(row, size)
+    if a.is_coalesced and a.indices.numel():
+        places = _places(rows, sizes)
+        _make_distinct(places, math.prod(sizes))
+        _point_at(places.sort().values, rows, sizes)

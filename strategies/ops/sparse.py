@@ -1,0 +1,35 @@
+"""The constructor of sparse tensors, which is how a sparse embedding's gradient is made."""
+
+import math
+
+import torch
+
+from difftest.core import dtypes, literals
+from difftest.strategies import layouts, operands
+from difftest.strategies.choices import Rejected
+from difftest.strategies.draw import UNBOUNDED, Arguments, Draw
+from difftest.strategies.rules import rule
+
+
+@rule("_sparse_coo_tensor_with_dims_and_tensors")
+def coordinates(d: Draw) -> Arguments:
+    if d.dtype in dtypes.FLOAT8:
+        raise Rejected("eager makes a sparse float8 tensor, but cannot make it dense to be judged")
+    shape = operands.sizes_argument(d, "size", min_rank=1, max_rank=4)
+    sparse = d.integer("sparse_dim", 1, len(shape))
+    coalesced = d.pick("is_coalesced", (None, None, False, True))
+    places = math.prod(shape[:sparse])
+    d.scale_room(max(places, 1))
+    most = places if coalesced or not places else UNBOUNDED
+    count = d.size("count", high=most, recorded=d.recorded_size("values", 0))
+    return {
+        "sparse_dim": sparse,
+        "dense_dim": len(shape) - sparse,
+        "size": shape,
+        "indices": d.tensor("indices", (sparse, count), torch.int64, layouts.DISTINCT),
+        "values": d.tensor("values", (count, *shape[sparse:])),
+        "dtype": d.dtype,
+        "layout": torch.sparse_coo,
+        "device": literals.DEVICE,
+        "is_coalesced": coalesced,
+    }
