@@ -31,6 +31,75 @@ def rotary_embedding(
     return out.flatten(2) if x.dim() == 3 else out.transpose(1, 2).contiguous()
 
 
+def quantize_int8(x: torch.Tensor, scale: float, zero_point: int, dtype: torch.dtype) -> torch.Tensor:
+    # `torch.quantize_per_tensor` is deprecated, and compilers do not take its tensors.
+    ends = torch.iinfo(dtype)
+    exact = x.to(torch.promote_types(x.dtype, torch.float32))
+    return (torch.round(exact / scale) + zero_point).clamp(ends.min, ends.max).to(dtype)
+
+
+def dequantize_int8(x: torch.Tensor, scale: float, zero_point: int, dtype: torch.dtype) -> torch.Tensor:
+    return (x.to(dtype) - zero_point) * scale
+
+
+def add_int8(x: torch.Tensor, y: torch.Tensor, scales: list[float], zero_points: list[int]) -> torch.Tensor:
+    # scales and zero_points are those of x, of y and of the result.
+    ends = torch.iinfo(x.dtype)
+    total = (x.float() - zero_points[0]) * scales[0] + (y.float() - zero_points[1]) * scales[1]
+    return (torch.round(total / scales[2]) + zero_points[2]).clamp(ends.min, ends.max).to(x.dtype)
+
+
+# A quantised model holds its arithmetic in this form, which runtimes fuse into one integer kernel.
+
+
+def quantized_add(
+    x: torch.Tensor,
+    y: torch.Tensor,
+    scales: list[float],
+    zero_points: list[int],
+    quant_min: int,
+    quant_max: int,
+) -> torch.Tensor:
+    x = torch.fake_quantize_per_tensor_affine(x, scales[0], zero_points[0], quant_min, quant_max)
+    y = torch.fake_quantize_per_tensor_affine(y, scales[1], zero_points[1], quant_min, quant_max)
+    return torch.fake_quantize_per_tensor_affine(x + y, scales[2], zero_points[2], quant_min, quant_max)
+
+
+def quantized_mul(
+    x: torch.Tensor,
+    y: torch.Tensor,
+    scales: list[float],
+    zero_points: list[int],
+    quant_min: int,
+    quant_max: int,
+) -> torch.Tensor:
+    x = torch.fake_quantize_per_tensor_affine(x, scales[0], zero_points[0], quant_min, quant_max)
+    y = torch.fake_quantize_per_tensor_affine(y, scales[1], zero_points[1], quant_min, quant_max)
+    return torch.fake_quantize_per_tensor_affine(x * y, scales[2], zero_points[2], quant_min, quant_max)
+
+
+def quantized_matmul(
+    x: torch.Tensor,
+    y: torch.Tensor,
+    scales: list[float],
+    zero_points: list[int],
+    quant_min: int,
+    quant_max: int,
+) -> torch.Tensor:
+    x = torch.fake_quantize_per_tensor_affine(x, scales[0], zero_points[0], quant_min, quant_max)
+    y = torch.fake_quantize_per_tensor_affine(y, scales[1], zero_points[1], quant_min, quant_max)
+    return torch.fake_quantize_per_tensor_affine(x @ y, scales[2], zero_points[2], quant_min, quant_max)
+
+
 OWN_OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
-    f"difftest.{function.__name__}.default": function for function in (rotary_embedding,)
+    f"difftest.{function.__name__}.default": function
+    for function in (
+        rotary_embedding,
+        quantize_int8,
+        dequantize_int8,
+        add_int8,
+        quantized_add,
+        quantized_mul,
+        quantized_matmul,
+    )
 }

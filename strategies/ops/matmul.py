@@ -9,7 +9,6 @@ from difftest.core.case import InputRef
 from difftest.core.strides import Shape
 from difftest.semantics import operators
 from difftest.strategies import layouts
-from difftest.strategies.choices import Rejected
 from difftest.strategies.draw import Arguments, Draw
 from difftest.strategies.ops import neural
 from difftest.strategies.rules import rule
@@ -41,8 +40,8 @@ def _tensor_names(d: Draw) -> list[str]:
 
 def _product(d: Draw, left: Shape, right: Shape, result: Shape) -> Arguments:
     """The two factors, and the addend if the operator has one."""
-    if d.dtype in dtypes.FLOAT8 and d.stem in ("matmul", "outer"):
-        raise Rejected("eager has float8 kernels for only some of this operator's paths")
+    if d.stem in ("matmul", "outer"):  # only some of their paths have float8 kernels
+        neural.only(d, (*dtypes.REALS, *dtypes.COMPLEX))
     *addends, first, second = _tensor_names(d)
     named = {first: d.tensor(first, left)}
     named[second] = d.twin(second, named[first], right)

@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from difftest.core.case import InputRef
 from difftest.core.strides import Shape
 from difftest.strategies import layouts
+from difftest.strategies.choices import Rejected
 from difftest.strategies.draw import Arguments, Draw
+
+Number = TypeVar("Number", int, float)
 
 KERNELS = (1, 2, 2, 2, 3, 3, 3, 3, 3, 4, 5, 7)
 STRIDES = (1, 1, 1, 1, 2, 2, 2, 3, 4)
 PADDINGS = (0, 0, 0, 1, 1, 1, 2, 3)
 DILATIONS = (1, 1, 1, 1, 1, 2, 2, 3)
-# Windows up to this wide, such as a vision transformer's patches, are kept from a record.
+# Now and then a window is this wide, as a vision transformer's patches are.
 _WIDEST = 16
 
 
@@ -25,9 +28,14 @@ def named_rank(d: Draw) -> int | None:
     return int(found[1]) if found else None
 
 
-def main_name(d: Draw) -> str:
-    """What this schema calls its main operand."""
-    return "input" if d.has("input") else "self"
+def only(d: Draw, allowed: Collection[torch.dtype]) -> None:
+    """Rule out main dtypes that probing would let through, though the operator is not meant for them."""
+    if d.dtype not in allowed:
+        raise Rejected(f"{d.op} is not drawn in {d.dtype}")
+
+
+def index_dtype(d: Draw) -> torch.dtype:
+    return torch.int32 if d.flag("indices are int32", 25) else torch.int64
 
 
 def forward_of(d: Draw) -> str:
@@ -45,14 +53,14 @@ def follow_rank(d: Draw, name: str, tensor: str, rank: int) -> None:
         d.recorded[name] = len(spec.sizes) == rank
 
 
-def per_dim(d: Draw, name: str, pools: Sequence[Sequence[int]]) -> Shape:
+def per_dim(d: Draw, name: str, pools: Sequence[Sequence[Number]]) -> tuple[Number, ...]:
     """One number from each pool. Often they are all the same, since fast paths ask for square windows."""
     hint = d.recorded.get(name)
     hints = [*hint] if isinstance(hint, tuple) else [hint] if type(hint) is int else []
     if hints:
         d.recorded[f"{name} is uneven"] = len(set(hints)) > 1
     uneven = len(pools) > 1 and d.flag(f"{name} is uneven", 55)
-    found: list[int] = []
+    found: list[Number] = []
     for dim, pool in enumerate(pools):
         if found and not uneven and found[0] in pool:
             found.append(found[0])
@@ -122,9 +130,9 @@ def output_mask(d: Draw, possible: Sequence[Any]) -> tuple[bool, ...]:
     return (mask[0] or not any(mask), *mask[1:])
 
 
-def with_gradient(d: Draw, named: Arguments, name: str = "grad_output", forward: str = "") -> Arguments:
+def with_gradient(d: Draw, named: Arguments, forward: str = "") -> Arguments:
     """`named`, and for a backward operator also a gradient for what its forward gives on them."""
-    if not d.has(name):
+    if not d.has("grad_output"):
         return named
     output = d.run(forward or forward_of(d), named)[0]
-    return named | {name: d.tensor(name, output.shape, output.dtype)}
+    return named | {"grad_output": d.tensor("grad_output", output.shape, output.dtype)}

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import torch
 
 from difftest.semantics.validity import neural
-from difftest.semantics.validity.table import repairs
+from difftest.semantics.validity.table import repairs, wrap
 
 aten = torch.ops.aten
 # The forward's eps, for the backward operators whose arguments do not tell it.
@@ -54,3 +54,25 @@ def _layer_norm(a: SimpleNamespace) -> None:
     _save(
         (a.mean, a.rstd), aten.native_layer_norm(a.input, a.normalized_shape, a.weight, a.bias, SAVED_EPS)[1:]
     )
+
+
+def _nll_loss(forward: Callable[..., Sequence[torch.Tensor]], a: SimpleNamespace) -> None:
+    neural.class_targets(a)
+    a.total_weight.copy_(forward(a.self, a.target, a.weight, a.reduction, a.ignore_index)[1])
+
+
+repairs("nll_loss_backward")(partial(_nll_loss, aten.nll_loss_forward))
+repairs("nll_loss2d_backward")(partial(_nll_loss, aten.nll_loss2d_forward))
+repairs("grid_sampler_2d_backward")(neural.coordinates)
+
+
+@repairs("embedding_dense_backward")
+def _embedding(a: SimpleNamespace) -> None:
+    wrap(a.indices, a.num_weights)
+
+
+@repairs("_embedding_bag_per_sample_weights_backward")
+def _embedding_bag(a: SimpleNamespace) -> None:
+    neural.bags(a)
+    # Taking the mean, because a forward that sums may leave this result empty.
+    _save((a.offset2bag,), aten._embedding_bag(a.weight, a.indices, a.offsets, mode=1)[1:2])
