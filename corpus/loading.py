@@ -2,17 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from difftest.core.errors import UsageError, unknown
+from difftest.core.record import Record
 from difftest.corpus import stored
 from difftest.corpus.collection import Corpus, Section, sections_of
-from difftest.corpus.readers import text, trace
+from difftest.corpus.readers import execution_trace, table, text, trace
 
 SHIPPED = Path(__file__).parent / "shipped" / "models.jsonl"
+_HEAD = 2**16  # characters from which the format is told
+_JSON = re.compile(r"\s*(\{|\[\s*[\[\]{])")
 _NOT_RECORDS = re.compile(
-    r"(?i:(licen[cs]e|readme|notice|copying)([-_.].*)?|.*\.(md|rst|py|pyc|sh)|thumbs\.db|desktop\.ini)"
+    r"(?i:(licen[cs]e|readme|notice|copying)([-.].*)?|.*\.(md|rst|py|pyc|sh)|thumbs\.db|desktop\.ini)"
     r"|\..*|~\$.*|.*~|__MACOSX|__pycache__"
 )
 
@@ -54,11 +57,30 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _read(path: Path) -> Sequence[Section]:
-    content = text.decode(path, text.contents(path))
-    if stored.recognises(content[:9999]):
-        sections = sections_of(r for section in stored.read(path, content) for r in section.records())
-    else:
-        sections = sections_of(trace.read(path, content))
+    sections = sections_of(_records(path))
     if not sections:
         raise UsageError(f"{path}: holds no calls")
     return sections
+
+
+def _records(path: Path) -> Iterable[Record]:
+    """By what the file holds: names and suffixes are too often wrong."""
+    data = text.contents(path)
+    if data.startswith(b"PAR1"):
+        return table.read_parquet(path, data)
+    content = text.decode(path, data)
+    head = content[:_HEAD]
+    if not content.strip():
+        return ()
+    if stored.recognises(head):
+        return (record for section in stored.read(path, content) for record in section.records())
+    if execution_trace.recognises(head):
+        return execution_trace.read(path, content)
+    if _JSON.match(head):
+        if '"traceEvents"' in head:
+            raise UsageError(
+                f"{path}: is a profiler's timeline. Record an execution trace with "
+                "torch.profiler.ExecutionTraceObserver, or use difftest.record."
+            )
+        return table.read_json(path, content)
+    return trace.read(path, content) if trace.recognises(head) else table.read_delimited(path, content)

@@ -30,6 +30,8 @@ _TENSOR_FIELDS = {"size": 0, "sizes": 0, "dtype": 1, "stride": 2, "strides": 2}
 def parse(text: str) -> Arguments:
     """From `(args, kwargs)`."""
     fields.check_length(text)
+    if not text.strip():
+        raise Unreadable("the arguments are missing")
     return _parse(text.strip())
 
 

@@ -1,6 +1,7 @@
 """Parsing JSON within the limits, with errors that name the line."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,14 @@ def call(line: str) -> Any:
     if line.count("[") + line.count("{") > limits.NESTING:
         check_nesting(data)
     return data
+
+
+def lines(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            with fields.at(path, number):
+                data = call(line)
+            yield number, data
 
 
 def document(path: Path, text: str) -> Any:

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from pathlib import Path
 
@@ -15,6 +16,12 @@ _MARKS = (  # UTF-32's mark starts with UTF-16's, so it goes first
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_ASIDE = re.compile(r"^(```\w* *|//.*)$", re.MULTILINE)  # the fence around a pasted file, or a comment
+
+
+def stem(path: Path) -> str:
+    """The model's name, for a file that gives none."""
+    return Path(path.name.removesuffix(".gz")).stem
 
 
 def too_large(path: Path) -> UsageError:
@@ -38,7 +45,7 @@ def contents(path: Path) -> bytes:
 
 
 def decode(path: Path, data: bytes) -> str:
-    """Text without a byte-order mark, whose lines end in a line feed."""
+    """Text without a byte-order mark, whose lines end in a line feed and keep their numbers."""
     marked = [encoding for mark, encoding in _MARKS if data.startswith(mark)]
     for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:  # Excel's plain "CSV" is the second
         try:
@@ -46,6 +53,6 @@ def decode(path: Path, data: bytes) -> str:
         except UnicodeDecodeError:
             continue
         if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
+            return _ASIDE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
     advice = "Unpack it, or save it as CSV if it is a workbook" if data[:2] == b"PK" else "Save it as UTF-8"
     raise UsageError(f"{path}: is not a text file. {advice}.")

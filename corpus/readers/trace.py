@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from difftest.core.record import Record
-from difftest.corpus.readers import arguments, fields
+from difftest.corpus.readers import arguments, fields, text
 from difftest.corpus.readers.fields import Unreadable, excerpt
 
 _OPERATOR = re.compile(r"operator\s*:(.*)", re.IGNORECASE)
@@ -19,10 +19,10 @@ def recognises(head: str) -> bool:
     return bool(_START.search(head))
 
 
-def read(path: Path, text: str) -> Iterator[Record]:
-    model = _SUITES.get(path.absolute().parent.name, "") + path.stem.removesuffix("_training")
+def read(path: Path, content: str) -> Iterator[Record]:
+    model = _SUITES.get(path.absolute().parent.name, "") + text.stem(path).removesuffix("_training")
     op = None
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+    for number, line in enumerate(map(str.strip, content.split("\n")), 1):
         if not line or line.startswith("#"):
             continue
         with fields.at(path, number):
