@@ -49,17 +49,28 @@ _LANGUAGE = [
         dtype=BF16,
     ),
     *_transformers("causal", "deepseek_v3 glm4_moe", LONG, dtype=BF16, settings={"first_k_dense_replace": 1}),
-    *_transformers("causal", "gpt_neox gptj falcon opt bloom mpt codegen xglm", LONG, dtype=F16),
-    *_transformers("causal", "gpt2 gpt_bigcode biogpt", SHORT),
+    *_transformers("causal", "gpt_neox gptj falcon opt bloom codegen xglm", LONG, dtype=F16),
+    *_transformers("causal", "gpt2 gpt_bigcode biogpt mpt", SHORT),
     *_transformers("causal", "mamba2 lfm2", SHORT, dtype=BF16),
     *_transformers(
         "masked", "bert roberta albert distilbert electra deberta-v2 mobilebert convbert fnet", SHORT
     ),
-    *_transformers("masked", "mpnet roformer squeezebert nystromformer deberta", SHORT, dtype=F16),
+    *_transformers("masked", "mpnet roformer squeezebert deberta", SHORT, dtype=F16),
     *_transformers("masked", "modernbert", LONG, dtype=BF16),
-    *_transformers("masked", "longformer", ((2, 1024), (3, 512)), real=True, training=False),
+    *_transformers("masked", "nystromformer", ((16, 510), (12, 384))),
+    *_transformers(
+        "masked",
+        "longformer",
+        ((2, 1536), (3, 1024)),
+        real=True,
+        training=False,
+        settings={"max_position_embeddings": 4098},
+    ),
     *_transformers("text", "xlnet", SHORT),
-    *_transformers("translation", "bart pegasus m2m_100", SHORT),
+    *_transformers("translation", "bart pegasus", SHORT),
+    *_transformers(
+        "translation", "m2m_100", SHORT, settings={"encoder_layerdrop": 0.0, "decoder_layerdrop": 0.0}
+    ),
     *_transformers("translation", "t5 mt5", SHORT, dtype=BF16, settings={"decoder_start_token_id": 0}),
 ]
 
@@ -86,15 +97,16 @@ _TIMM = [
         channels_last=True,
     ),
     *_timm(
-        "convnextv2_atto dm_nfnet_f0 resnetv2_50x1_bit inception_next_atto focalnet_tiny_srf edgenext_xx_small "
-        "mambaout_femto fasternet_t0 pvt_v2_b0 efficientvit_b0",
+        "convnextv2_atto dm_nfnet_f0 resnetv2_50x1_bit inception_next_atto focalnet_tiny_srf "
+        "edgenext_xx_small mambaout_femto fasternet_t0 pvt_v2_b0 efficientvit_b0",
         ANY_IMAGE,
         dtype=BF16,
         channels_last=True,
     ),
     *_timm("legacy_xception", IMAGE_299),
     *_timm(
-        "vit_base_patch16_224 deit3_base_patch16_224 eva02_base_patch14_224 cait_s24_224 xcit_small_12_p16_224",
+        "vit_base_patch16_224 deit3_base_patch16_224 eva02_base_patch14_224 "
+        "cait_s24_224 xcit_small_12_p16_224",
         IMAGE_224,
         dtype=BF16,
         settings={"depth": 2},

@@ -53,7 +53,7 @@ def built(architecture: Architecture) -> Iterator[nn.Module]:
         module = _construct(architecture)
     module.train(architecture.training).to(architecture.dtype)
     if architecture.channels_last:
-        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        module.to(memory_format=torch.channels_last)
     if architecture.real:
         yield module
         return
@@ -91,8 +91,8 @@ def step(architecture: Architecture, module: nn.Module, given: Mapping[str, torc
     if architecture.task == "causal":
         with torch.no_grad():
             prompt = module.eval()(given["input_ids"], use_cache=True)
-            if (cache := prompt.get("past_key_values")) is not None:
-                module(prompt.logits[:, -1:].argmax(-1), past_key_values=cache, use_cache=True)
+            if (cache := prompt.get("cache")) is not None:
+                module(prompt.logits[:, -1:].argmax(-1), cache=cache, use_cache=True)
         module.train(architecture.training)
 
 

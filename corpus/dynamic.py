@@ -46,7 +46,7 @@ def form(entry: Entry) -> Hashable:
 def _leaf_form(value: Any) -> Hashable:
     if isinstance(value, TensorSpec):
         return (value.dtype, len(value.sizes))
-    return type(value) if type(value) in (int, float, complex) else repr(value)
+    return repr(type(value) if type(value) in (int, float, complex) else value)
 
 
 def _by_form(entries: Sequence[Entry]) -> dict[Hashable, list[Entry]]:

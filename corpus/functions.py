@@ -16,7 +16,7 @@ def watching_functions(recording: Recording, functions: Iterable[Callable[..., A
     watched: dict[CodeType, tuple[str, inspect.Signature]] = {}
     for function in functions:
         plain = inspect.unwrap(function)
-        if not inspect.isfunction(plain):
+        if not inspect.isfunction(plain) or inspect.isgeneratorfunction(plain):
             raise UsageError(
                 f"functions= takes plain Python functions, not {function!r}. Operators are recorded "
                 "without being named; wrap anything else in a function."

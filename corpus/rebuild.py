@@ -22,7 +22,7 @@ from difftest.corpus.stored import Entry
 
 LIBRARIES = ("torch", "transformers", "timm", "torchvision")
 # For one operator of one model. Beyond this many, calls differ in little but sizes, which are redrawn anyway.
-CALLS_KEPT = 8
+CALLS_KEPT = 16
 
 
 def record_architecture(architecture: builders.Architecture, folder: Path) -> list[Entry]:
