@@ -19,9 +19,18 @@ FIXED = {
 }
 # The same for one operator, by its stem and the argument's name.
 CONSTANT = {
+    ("_cudnn_rnn", "dropout"): "random numbers inside a result leave nothing to compare",
+    ("_cudnn_rnn", "dropout_state"): "only for dropout",
+    ("_cudnn_rnn", "weight_buf"): "cuDNN's own packing of the weights, which eager makes when it is unset",
+    ("_cudnn_rnn_backward", "dropout"): "random numbers inside a result leave nothing to compare",
+    ("_cudnn_rnn_backward", "dropout_state"): "only for dropout",
+    ("_cudnn_rnn_backward", "train"): "cuDNN has a backward only in training",
+    ("_embedding_bag_per_sample_weights_backward", "mode"): "only the sum takes weights",
     ("_log_softmax", "half_to_float"): "eager takes True only on CUDA, so there would be no reference",
+    ("_native_batch_norm_legit", "training"): "without running statistics there is only training",
     ("_softmax", "half_to_float"): "eager takes True only on CUDA, so there would be no reference",
     ("gather", "sparse_grad"): "changes only the layout of the gradient, and cases hold strided tensors",
+    ("scaled_dot_product_attention", "dropout_p"): "random numbers inside a result leave nothing to compare",
 }
 _POOLS: dict[str, tuple[Any, ...]] = {
     "approximate": ("none", "tanh"),

@@ -39,7 +39,7 @@ def _parameters(d: Draw) -> Arguments:
             return {"lambd": d.number("lambd", (0.5, 0.0, *_POSITIVE))}
         # The result tells the sign of the input only while the function rises.
         case "elu" if d.has("is_result") and d.flag("is_result"):
-            return {name: d.number(name, _POSITIVE) for name in ("alpha", "scale", "input_scale")}
+            return {name: abs(d.number(name, _POSITIVE)) for name in ("alpha", "scale", "input_scale")}
         case "leaky_relu" if d.has("self_is_result") and d.flag("self_is_result"):
             return {"negative_slope": abs(d.number("negative_slope", scalars.FRACTIONS))}
     return {}

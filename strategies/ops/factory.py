@@ -16,7 +16,7 @@ _STEPS = (*_WHOLE_STEPS, 0.5, 0.1, 1 / 3, -0.25, 1e-3, 2.5)
 _INFERRED = {bool: torch.bool, int: torch.int64, float: torch.float32}
 
 
-def _dtype(d: Draw, inferred: torch.dtype = torch.float32) -> torch.dtype | None:
+def result_dtype(d: Draw, inferred: torch.dtype = torch.float32) -> torch.dtype | None:
     """The main dtype, which may go unsaid where it is what eager infers."""
     return d.dtype if d.dtype is not inferred or d.present("dtype") else None
 
@@ -29,8 +29,8 @@ def sized(d: Draw) -> Arguments:
         named["memory_format"] = operands.memory_format(d, rank) if d.present("memory_format") else None
     if d.has("fill_value"):
         value = operands.storable(d, "fill_value")
-        return named | {"fill_value": value, "dtype": _dtype(d, _INFERRED[type(value)])}
-    return named | {"dtype": _dtype(d)}
+        return named | {"fill_value": value, "dtype": result_dtype(d, _INFERRED[type(value)])}
+    return named | {"dtype": result_dtype(d)}
 
 
 @rule("""
@@ -64,12 +64,12 @@ def _strides(d: Draw, shape: Shape) -> Shape:
 
 @rule("scalar_tensor")
 def scalar_tensor(d: Draw) -> Arguments:
-    return {"s": operands.storable(d, "s"), "dtype": _dtype(d)}
+    return {"s": operands.storable(d, "s"), "dtype": result_dtype(d)}
 
 
 @rule("eye.m")
 def eye(d: Draw) -> Arguments:
-    return {"n": d.size("n"), "m": d.size("m"), "dtype": _dtype(d)}
+    return {"n": d.size("n"), "m": d.size("m"), "dtype": result_dtype(d)}
 
 
 def _progression(d: Draw) -> tuple[int | float, int | float, int]:
@@ -94,7 +94,7 @@ def arange(d: Draw) -> Arguments:
     if count and d.flag("end falls between terms", 30):
         end -= step / 2 if dtypes.inexact(d.dtype) else math.trunc(step / 2)
     whole = all(type(number) is int for number in (start, end, step))
-    dtype = _dtype(d, torch.int64 if whole else torch.float32)
+    dtype = result_dtype(d, torch.int64 if whole else torch.float32)
     return {"start": start, "end": end, "step": step, "dtype": dtype}
 
 
@@ -102,7 +102,7 @@ def arange(d: Draw) -> Arguments:
 def linspace(d: Draw) -> Arguments:
     if dtypes.inexact(d.dtype):
         ends = {name: operands.storable(d, name, finite=True) for name in ("start", "end")}
-        return ends | {"steps": d.size("steps"), "dtype": _dtype(d)}
+        return ends | {"steps": d.size("steps"), "dtype": result_dtype(d)}
     # Whole steps from a small start, or else rounding decides what each term is truncated to.
     start, step, count = _progression(d)
     start = start if start < 2**24 else 0

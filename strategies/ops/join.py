@@ -61,7 +61,7 @@ def _item(recorded: object, index: int) -> int | None:
 
 @rule("repeat_interleave.self_int")
 def repeat_interleave(d: Draw) -> Arguments:
-    repeats = d.pick("repeats", (1, 2, 2, 3, 4, 8, 0))
+    repeats = d.pick("repeats", (1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 7, 8, 0))
     d.scale_room(1 / max(repeats, 1))
     shape = d.shape("self")
     dim = d.dim("dim", len(shape)) if shape and d.present("dim", 75) else None

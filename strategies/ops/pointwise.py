@@ -47,13 +47,13 @@ def nan_to_num(d: Draw) -> Arguments:
 @rule("""
     add.Tensor add.Scalar add_.Tensor add.out sub.Tensor sub.Scalar sub_.Tensor
     rsub.Scalar mul.Tensor mul.Scalar mul_.Tensor mul.out
-    div.Tensor div.Scalar div_.Tensor div.out div.Tensor_mode div.Scalar_mode floor_divide
+    div.Tensor div.Scalar div_.Tensor div_.Scalar div.out div.Tensor_mode div.Scalar_mode floor_divide
     fmod.Tensor fmod.Scalar remainder.Tensor remainder.Scalar
     maximum minimum fmax fmin atan2 atan2.out hypot copysign.Tensor nextafter
     logaddexp xlogy.Tensor pow.Tensor_Tensor
     eq.Tensor eq.Scalar ne.Tensor ne.Scalar lt.Tensor lt.Scalar le.Tensor le.Scalar
     gt.Tensor gt.Scalar ge.Tensor ge.Scalar
-    logical_and logical_or logical_xor logical_and_
+    logical_and logical_or logical_xor logical_and_ __and__.Tensor
     bitwise_and.Tensor bitwise_and.Scalar bitwise_or.Tensor bitwise_or.Scalar
     bitwise_xor.Tensor bitwise_xor.Scalar bitwise_left_shift.Tensor bitwise_right_shift.Tensor
 """)
@@ -120,8 +120,9 @@ def isclose(d: Draw) -> Arguments:
 
 
 @rule("lerp.Tensor lerp.Scalar")
-def broadcasting(d: Draw, mixed: bool = False) -> Arguments:
+def broadcasting(d: Draw) -> Arguments:
     names = operands.tensor_names(d)
+    mixed = d.stem == "addcmul" and dtypes.inexact(d.dtype)
     shape = operands.joint_shape(d, names)
     first = operands.leading(d, "self", shape)
     return {"self": first} | {
@@ -132,8 +133,7 @@ def broadcasting(d: Draw, mixed: bool = False) -> Arguments:
 
 @rule("addcmul addcmul_ addcdiv")
 def fused(d: Draw) -> Arguments:
-    named = broadcasting(d, mixed=d.stem == "addcmul" and dtypes.inexact(d.dtype))
-    return named | {"value": operands.storable(d, "value", finite=True, usual=1)}
+    return broadcasting(d) | {"value": operands.storable(d, "value", finite=True, usual=1)}
 
 
 @rule("clamp clamp_ clamp.out clamp.Tensor clamp_min clamp_max")

@@ -70,7 +70,8 @@ def narrow(d: Draw) -> Arguments:
     shape = _base(d)
     dim = d.dim("dim", len(shape))
     start = d.dim("start", shape[dim]) if shape[dim] else 0
-    length = d.integer("length", 0, -start if start < 0 else shape[dim] - start)
+    most = -start if start < 0 else shape[dim] - start
+    length = 0 if not most or d.flag("length is 0", 4) else d.integer("length", 1, most)
     return {"self": d.tensor("self", shape), "dim": dim, "start": start, "length": length}
 
 

@@ -8,6 +8,7 @@ from difftest.core import dtypes, literals
 from difftest.strategies import layouts, operands
 from difftest.strategies.choices import Rejected
 from difftest.strategies.draw import UNBOUNDED, Arguments, Draw
+from difftest.strategies.ops import factory
 from difftest.strategies.rules import rule
 
 
@@ -28,7 +29,7 @@ def coordinates(d: Draw) -> Arguments:
         "size": shape,
         "indices": d.tensor("indices", (sparse, count), torch.int64, layouts.DISTINCT),
         "values": d.tensor("values", (count, *shape[sparse:])),
-        "dtype": d.dtype,
+        "dtype": factory.result_dtype(d),
         "layout": torch.sparse_coo,
         "device": literals.DEVICE,
         "is_coalesced": coalesced,
