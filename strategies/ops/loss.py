@@ -1,5 +1,7 @@
 """Losses."""
 
+from dataclasses import replace
+
 import torch
 
 from difftest.core.strides import Shape
@@ -88,8 +90,10 @@ def ctc(d: Draw) -> Arguments:
     dtype = neural.index_dtype(d)
     targets = _lengths(d, "target_lengths", count, labels)
     if d.op.endswith(".Tensor"):
-        for name in ("input_lengths", "target_lengths"):
+        # Unbounded integers would mostly be lengths that leave no alignment.
+        for name, bounds in (("input_lengths", (least, frames)), ("target_lengths", (0, labels))):
             named[name] = d.tensor(name, batch, dtype, layouts.DISTINCT)
+            d.inputs[-1] = replace(d.inputs[-1], bounds=bounds)
     else:
         named |= {"input_lengths": _lengths(d, "input_lengths", count, frames), "target_lengths": targets}
     neural.follow_rank(d, "targets are joined", "targets", 1)

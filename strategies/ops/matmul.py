@@ -18,6 +18,8 @@ _NORMS = (2.0, 2.0, 2.0, 1.0, 1.0, 0.0, 0.5, 1.5, 3.0, math.inf)
 _MOST_POINTS = 65
 # What tensor cores ask of the sizes of an 8-bit product.
 _TILE = 16
+# For composite operators, which reach a float8 kernel on only some of their paths.
+_NO_FLOAT8 = (*dtypes.REALS, *dtypes.COMPLEX)
 
 
 def _sizes(d: Draw, first: str, second: str, columns_at: int = -1) -> tuple[int, int, int]:
@@ -40,8 +42,6 @@ def _tensor_names(d: Draw) -> list[str]:
 
 def _product(d: Draw, left: Shape, right: Shape, result: Shape) -> Arguments:
     """The two factors, and the addend if the operator has one."""
-    if d.stem in ("matmul", "outer"):  # only some of their paths have float8 kernels
-        neural.only(d, (*dtypes.REALS, *dtypes.COMPLEX))
     *addends, first, second = _tensor_names(d)
     named = {first: d.tensor(first, left)}
     named[second] = d.twin(second, named[first], right)
@@ -69,6 +69,7 @@ def matrix_and_vector(d: Draw) -> Arguments:
 
 @rule("dot outer")
 def vectors(d: Draw) -> Arguments:
+    neural.only(d, _NO_FLOAT8)
     length = neural.size_of(d, "length", "self", 0)
     other = neural.size_of(d, "columns", "vec2", 0) if d.has("vec2") else length
     return _product(d, (length,), (other,), ())
@@ -91,6 +92,7 @@ def _batches(d: Draw, first: str, second: str) -> tuple[Shape, Shape]:
 
 @rule("matmul matmul.out")
 def any_ranks(d: Draw) -> Arguments:
+    neural.only(d, _NO_FLOAT8)
     rows, length, columns = _sizes(d, "self", "other")
     left, right = _batches(d, "self", "other")
     for name in ("self", "other"):
@@ -103,6 +105,7 @@ def any_ranks(d: Draw) -> Arguments:
 
 @rule("linear")
 def linear(d: Draw) -> Arguments:
+    neural.only(d, _NO_FLOAT8)
     rows, length, columns = _sizes(d, "input", "weight", columns_at=0)
     if (spec := d.recorded_tensor("input")) is not None:
         d.recorded["rank"] = len(spec.sizes)
@@ -166,8 +169,9 @@ def distances_between(d: Draw) -> Arguments:
 
 @rule("pdist _pdist_forward")
 def distances_within(d: Draw) -> Arguments:
-    points = d.size("points", 0, _MOST_POINTS, d.recorded_size("self", 0))
-    d.scale_room(1 / max(points, 1))
+    # Eager's backward crashes on no points.
+    points = d.size("points", 1, _MOST_POINTS, d.recorded_size("self", 0))
+    d.scale_room(1 / points)
     shape = (points, neural.size_of(d, "summed length", "self", 1))
     allowed = layouts.ANY if d.stem == "pdist" else layouts.CONTIGUOUS
     return {"self": d.tensor("self", shape, allowed=allowed), "p": d.pick("p", _NORMS)}

@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 
 import torch
 
+from difftest.core import literals
 from difftest.core.case import InputRef
 from difftest.core.strides import Shape
 from difftest.strategies import layouts
 from difftest.strategies.choices import Rejected
-from difftest.strategies.draw import Arguments, Draw
+from difftest.strategies.draw import UNBOUNDED, Arguments, Draw
 
 Number = TypeVar("Number", int, float)
 
@@ -55,8 +56,7 @@ def follow_rank(d: Draw, name: str, tensor: str, rank: int) -> None:
 
 def per_dim(d: Draw, name: str, pools: Sequence[Sequence[Number]]) -> tuple[Number, ...]:
     """One number from each pool. Often they are all the same, since fast paths ask for square windows."""
-    hint = d.recorded.get(name)
-    hints = [*hint] if isinstance(hint, tuple) else [hint] if type(hint) is int else []
+    hints = [leaf for leaf in literals.leaves(d.recorded.get(name)) if leaf is not None]
     if hints:
         d.recorded[f"{name} is uneven"] = len(set(hints)) > 1
     uneven = len(pools) > 1 and d.flag(f"{name} is uneven", 55)
@@ -89,26 +89,27 @@ def spelled(d: Draw, name: str, values: Shape) -> Shape:
     return values[:1] if alike and d.flag(f"{name} is written once", 10) else values
 
 
-def spatial(d: Draw, tensor: str, lows: Sequence[int]) -> Shape:
+def spatial(d: Draw, tensor: str, lows: Sequence[int], high: int = UNBOUNDED) -> Shape:
     """The last sizes of `tensor`, each at least its `lows`."""
-    dims = range(-1, -len(lows) - 1, -1)
-    return tuple(
-        reversed([size_of(d, f"{tensor} size {dim}", tensor, dim, max(lows[dim], 1)) for dim in dims])
-    )
+    found = [
+        d.size(f"{tensor} size {dim}", max(lows[dim], 1), high, d.recorded_size(tensor, dim))
+        for dim in range(-1, -len(lows) - 1, -1)
+    ]
+    return tuple(reversed(found))
 
 
-def batch(d: Draw, tensor: str, rank: int, optional: bool = True, low: int = 0) -> Shape:
+def batch(d: Draw, tensor: str, rank: int, optional: bool = True) -> Shape:
     """The batch size before the channels and `rank` spatial sizes, or nothing for an unbatched input."""
     follow_rank(d, "unbatched", tensor, rank + 1)
     if optional and d.flag("unbatched", 15):
         return ()
-    return (size_of(d, "batch", tensor, 0, low),)
+    return (size_of(d, "batch", tensor, 0),)
 
 
-def planes(d: Draw, tensor: str, rank: int, optional: bool = True, low: int = 0) -> Shape:
+def planes(d: Draw, tensor: str, rank: int, optional: bool = True) -> Shape:
     """The batch and channel sizes before `rank` spatial ones."""
     channels = size_of(d, "channels", tensor, -rank - 1, 1)
-    return (*batch(d, tensor, rank, optional, low), channels)
+    return (*batch(d, tensor, rank, optional), channels)
 
 
 def optional(
@@ -130,9 +131,11 @@ def output_mask(d: Draw, possible: Sequence[Any]) -> tuple[bool, ...]:
     return (mask[0] or not any(mask), *mask[1:])
 
 
-def with_gradient(d: Draw, named: Arguments, forward: str = "") -> Arguments:
+def with_gradient(
+    d: Draw, named: Arguments, forward: str = "", allowed: Collection[str] = layouts.ANY
+) -> Arguments:
     """`named`, and for a backward operator also a gradient for what its forward gives on them."""
     if not d.has("grad_output"):
         return named
     output = d.run(forward or forward_of(d), named)[0]
-    return named | {"grad_output": d.tensor("grad_output", output.shape, output.dtype)}
+    return named | {"grad_output": d.tensor("grad_output", output.shape, output.dtype, allowed)}

@@ -26,8 +26,8 @@ def _parameter_dtype(d: Draw) -> torch.dtype:
     return d.other_dtype("parameters", [torch.float32] if mixes else [], 35)
 
 
-def _affine(d: Draw, shape: Shape, dtype: torch.dtype) -> Arguments:
-    return {name: neural.optional(d, name, shape, dtype) for name in ("weight", "bias")}
+def _affine(d: Draw, shape: Shape, dtype: torch.dtype, allowed: frozenset[str] = layouts.ANY) -> Arguments:
+    return {name: neural.optional(d, name, shape, dtype, allowed) for name in ("weight", "bias")}
 
 
 def _running(d: Draw, channels: int, dtype: torch.dtype, updated: bool, required: bool) -> Arguments:
@@ -37,7 +37,7 @@ def _running(d: Draw, channels: int, dtype: torch.dtype, updated: bool, required
         return dict.fromkeys(names)
     if updated:
         d.written.update(names)
-    return {name: d.tensor(name, (channels,), dtype) for name in names}
+    return {name: d.tensor(name, (channels,), dtype, layouts.DISTINCT) for name in names}
 
 
 def _with_saved(d: Draw, named: Arguments, saved: Sequence[str], possible: Sequence[object]) -> Arguments:
@@ -67,9 +67,10 @@ def batch_norm(d: Draw) -> Arguments:
     batch = 2 if training and batch * math.prod(rest) == 1 else batch
     channels, dtype = max(channels, 1), _parameter_dtype(d)
     named = {"input": d.tensor("input", (batch, channels, *rest)), "training": training, "train": training}
-    named |= _affine(d, (channels,), dtype)
+    # Eager's backward ignores the strides of parameters and statistics, so would read past expanded ones.
+    named |= _affine(d, (channels,), dtype, layouts.DISTINCT)
     named |= _running(d, channels, dtype, training and not backward, not training or "legit" in d.stem)
-    saved = ("save_mean", "save_invstd")
+    saved: Sequence[str] = ("save_mean", "save_invstd")
     if backward and not training and not d.present("save_mean"):
         named, saved = named | dict.fromkeys(saved), ()
     return _with_saved(d, named, saved, (True, named["weight"], named["weight"]))

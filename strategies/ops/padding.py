@@ -59,8 +59,8 @@ def _copying(d: Draw, name: str, mode: str, rank: int) -> Arguments:
     return {"self": d.tensor("self", (*neural.planes(d, "self", rank), *sizes)), name: amounts}
 
 
-@rule("""reflection_pad1d reflection_pad2d reflection_pad3d reflection_pad1d_backward reflection_pad2d_backward
-    replication_pad1d replication_pad2d replication_pad3d replication_pad2d_backward""")
+@rule("""reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
+    replication_pad3d reflection_pad1d_backward reflection_pad2d_backward replication_pad2d_backward""")
 def from_edges(d: Draw) -> Arguments:
     mode = "reflect" if d.stem.startswith("reflection") else "replicate"
     return neural.with_gradient(d, _copying(d, "padding", mode, neural.named_rank(d) or 1))

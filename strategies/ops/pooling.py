@@ -13,7 +13,8 @@ from difftest.strategies.ops import neural
 from difftest.strategies.rules import rule
 
 _DIVISORS = (1, 2, 3, 7, -2)
-_OUTPUT_SIZES = (1, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 0)
+# 0 is rare, since no backward takes it.
+_OUTPUT_SIZES = (*(1, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8) * 4, 0)
 
 
 @rule("""avg_pool1d avg_pool2d avg_pool3d avg_pool2d_backward avg_pool3d_backward
@@ -72,17 +73,23 @@ def adaptive(d: Draw) -> Arguments:
     return _with_saved(d, named)
 
 
-def _input(d: Draw, sizes: Shape) -> InputRef:
-    shape = (*neural.planes(d, "self", len(sizes)), *sizes)
+def _layouts(d: Draw, rank: int) -> frozenset[str]:
     # Eager refuses an unbatched volume that looks like a channels-last image. For channels-last
     # integers it keeps the indices in the input's own dtype, and refuses what they cannot count.
     narrow = not dtypes.inexact(d.dtype) and d.dtype.itemsize < 4
-    refused = "max" in d.stem and (narrow or (len(shape), len(sizes)) == (4, 3))
-    return d.tensor("self", shape, allowed=layouts.ANY - {"channels-last"} if refused else layouts.ANY)
+    refused = "max" in d.stem and (narrow or (neural.named_rank(d), rank) == (3, 4))
+    return layouts.ANY - {"channels-last"} if refused else layouts.ANY
+
+
+def _input(d: Draw, sizes: Shape) -> InputRef:
+    shape = (*neural.planes(d, "self", len(sizes)), *sizes)
+    return d.tensor("self", shape, allowed=_layouts(d, len(shape)))
 
 
 def _with_saved(d: Draw, named: Arguments) -> Arguments:
-    named = neural.with_gradient(d, named)
+    allowed = _layouts(d, len(d[named["self"]].sizes))
+    named = neural.with_gradient(d, named, allowed=allowed)
     if d.has("indices"):
-        named["indices"] = d.tensor("indices", d[named["grad_output"]].sizes, torch.int64, layouts.DISTINCT)
+        shape = d[named["grad_output"]].sizes
+        named["indices"] = d.tensor("indices", shape, torch.int64, allowed & layouts.DISTINCT)
     return named

@@ -3,11 +3,13 @@
 import math
 
 from difftest.core.strides import Shape
-from difftest.strategies.draw import Arguments, Draw
+from difftest.strategies.draw import UNBOUNDED, Arguments, Draw
 from difftest.strategies.ops import neural
 from difftest.strategies.rules import rule
+from difftest.strategies.sizes import MOST_ELEMENTS
 
 _FACTORS = (2.0, 2.0, 2.0, 1.0, 0.5, 0.5, 3.0, 1.5, 0.75, 0.7, 2.3, 1 / 3, 1.1)
+_EXACT_IN_16_BITS = 129
 _SCALE_NAMES = {1: ("scales",), 2: ("scales_h", "scales_w"), 3: ("scales_d", "scales_h", "scales_w")}
 
 
@@ -24,11 +26,14 @@ def _factors(d: Draw, rank: int) -> tuple[float, ...] | None:
 
 
 def _output_sizes(d: Draw, sizes: Shape) -> Shape:
-    """Drawn in the room that `sizes` had. What is then left is for the larger of the two."""
+    """Drawn in the room that `sizes` had. What is then left allows for the larger of each pair."""
     hint = d.recorded.get("output_size") or (None,) * len(sizes)
-    d.scale_room(math.prod(sizes))
-    output = tuple(d.size(f"output size {dim}", 1, recorded=hint[dim]) for dim in range(len(sizes)))
-    d.scale_room(min(math.prod(output) / math.prod(sizes), 1))
+    elements = math.prod(sizes)
+    d.scale_room(elements)
+    # Separable kernels resize one dimension at a time, so each must fit beside the input's others.
+    highs = [max(MOST_ELEMENTS * size // elements, 1) for size in sizes]
+    output = tuple(d.size(f"output size {dim}", 1, high, hint[dim]) for dim, high in enumerate(highs))
+    d.scale_room(math.prod(output) / math.prod(map(max, sizes, output)))
     return output
 
 
@@ -60,7 +65,8 @@ def grid_sample(d: Draw) -> Arguments:
     neural.follow_rank(d, "volume", "input", 5)
     rank = neural.named_rank(d) or (3 if d.flag("volume", 30) else 2)
     d.scale_room(1 / 4)  # each point reads up to 16 elements
-    sizes = neural.spatial(d, "input", (1,) * rank)
+    # Eager clips coordinates in the input's dtype, and reads outside it if the last one rounds up.
+    sizes = neural.spatial(d, "input", (1,) * rank, _EXACT_IN_16_BITS if d.dtype.itemsize == 2 else UNBOUNDED)
     if (grid := d.recorded_tensor("grid")) is not None and len(grid.sizes) == rank + 2:
         d.recorded["output_size"] = grid.sizes[1:-1]
     output = _output_sizes(d, sizes)
