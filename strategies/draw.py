@@ -34,6 +34,8 @@ class Scope:
     dtypes: tuple[torch.dtype, ...] = dtypes.ALL
     layouts: frozenset[str] = layouts.DEFAULT
     gradients: bool = True
+    # Inputs that a function with no schema writes to, so that their elements must not overlap.
+    written: frozenset[str] = frozenset()
 
 
 def weighted(options: Sequence[torch.dtype]) -> list[torch.dtype]:
@@ -65,7 +67,7 @@ class Draw:
         self._sizes = Sizes(choices, far="far" in scope.layouts)
         specs = [leaf for leaf in literals.leaves([*self.recorded.values()]) if isinstance(leaf, TensorSpec)]
         seen = next((spec.dtype for spec in specs if dtypes.inexact(spec.dtype)), None)
-        if choices.chance(40):
+        if choices.faithful or choices.chance(40):
             self.recorded["main dtype"] = seen or (specs[0].dtype if specs else None)
         #: The dtype of the main operands.
         self.dtype = self.pick("main dtype", weighted(self.accepted), kind="dtype")
@@ -273,10 +275,9 @@ class Draw:
         """Eager's results for `op` on these arguments, to learn their sizes and dtypes."""
         case = Case.single(operators.make_call(op, named), self.inputs).dense()
         try:
-            ones = tuple(torch.ones(item.sizes, dtype=item.dtype) for item in self.inputs)
-            return tensors.flatten(operators.execute(case, validity.conform(case, ones), tensors.CPU))
+            return tensors.flatten(operators.execute(case, validity.ones(case), tensors.CPU))
         except Exception as error:
             raise Rejected(f"{op}: {error}") from error
 
     def _keep(self) -> bool:
-        return self.choices.chance(_KEEP_RECORDED)
+        return self.choices.faithful or self.choices.chance(_KEEP_RECORDED)

@@ -66,15 +66,14 @@ def _accepts(op: str, dtype: torch.dtype) -> bool:
         simplest = Choices()
         apply(op, simplest, Scope(), [dtype])
         # On one element many kernels return before they look at the dtype.
-        grown = {name: 2 for name, choice in simplest.made.items() if choice.kind == "size"}
+        grown: dict[str, Any] = {name: 2 for name, choice in simplest.made.items() if choice.kind == "size"}
         grown |= {n: (2,) * max(len(c.value), 1) for n, c in simplest.made.items() if c.kind == "shape"}
         case = apply(op, Choices(given=grown), Scope(), [dtype])
     except Rejected:
         return False
     try:
-        ones = tuple(torch.ones(item.sizes, dtype=item.dtype) for item in case.inputs)
         with torch.random.fork_rng(devices=[]):
-            operators.execute(case, validity.conform(case, ones), tensors.CPU)
+            operators.execute(case, validity.ones(case), tensors.CPU)
     except Exception:
         return False
     return True

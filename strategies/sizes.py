@@ -27,7 +27,7 @@ class Sizes:
         """A recorded size is a symbol: equal ones stay equal, and 0 and 1 stay as they are."""
         if recorded is None:
             size = self._fresh(low, high)
-        elif recorded < 2:
+        elif recorded < 2 or self._choices.faithful:
             size = recorded
         else:
             if recorded not in self._symbols:
@@ -44,7 +44,7 @@ class Sizes:
         self._room *= factor
 
     def _fresh(self, low: int, high: int) -> int:
-        high = min(high, max(int(self._room), _ALWAYS_ROOM))
+        high = min(high, max(int(self._room), _ALWAYS_ROOM if self._room > 0.5 else 1))
         for pool in (self._choices.one_of(self._pools), SMALL):
             if fitting := [size for size in pool if low <= size <= high]:
                 return self._choices.one_of(fitting)

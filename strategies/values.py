@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from difftest.core import dtypes
+from difftest.core import dtypes, tensors
 from difftest.core.case import Case, Input, Values
 from difftest.semantics import validity
 
@@ -134,15 +134,15 @@ def _integers(value_class: str, o: _Order) -> NDArray[np.generic]:
     if value_class in ("wide", "nan"):
         return between(least, most) >> o.rng.integers(0, o.dtype.itemsize * 8 - 2, o.count)
     whole = [int(value) for value in o.scalars if least <= value <= most]
-    return o.sprinkle(whole, between(-reach, reach)) if value_class == "scalar" else between(-reach, reach)
+    return o.sprinkle(whole or [0], between(-reach, reach)) if value_class == "scalar" else between(-reach, reach)
 
 
 def elements(
     item: Input, value_class: str, rng: np.random.Generator, scalars: Sequence[float] = (0, 1)
 ) -> torch.Tensor:
     """Dense values for one input."""
-    if not item.elements:
-        return torch.empty(item.sizes, dtype=item.dtype)
+    if item.blank or not item.elements:
+        return torch.full(item.sizes, tensors.poison(item.dtype), dtype=item.dtype)
     order = _Order(rng, item.elements, item.sizes[-1] if item.sizes else 1, item.dtype, scalars)
     array: NDArray[np.generic]
     if item.dtype.is_complex:

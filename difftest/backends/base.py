@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from difftest.core.case import Case
+from difftest.core.traits import Traits
 
 # What a case's function takes at one step: its input tensors, then its scalars.
 Arguments = Sequence[Any]
@@ -21,24 +22,11 @@ class NeedsRebuild(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Traits:
-    """What a backend can show. An oracle that needs more is reported as not tested."""
-
-    strides: bool = True
-    mutation: bool = True
-    aliasing: bool = True
-    gradients: bool = True
-    dynamic: bool = False
-    # How many cases to build at once. Above 1 also says that building is the cost, and running is cheap.
-    batch: int = 1
-
-
-@dataclass(frozen=True, slots=True)
 class Job:
-    """A case to build, with valid arguments for its first step, which the backend may overwrite."""
+    """A case to build."""
 
     case: Case
-    example: Arguments
+    example: Callable[[], Arguments]  # gives valid arguments for the first step, good for one call
     result_dtypes: Sequence[torch.dtype] = ()  # as eager has them
 
 
@@ -46,7 +34,7 @@ class Job:
 class Script:
     """A backend's part of a reproducer: it binds `tested` to its version of the function `fn`.
 
-    `inputs()` gives fresh example arguments.
+    `inputs()` gives fresh arguments for the case's first step.
     """
 
     lines: Sequence[str]
@@ -124,6 +112,14 @@ class Backend:
     def declines(self, error: BaseException) -> bool:
         """Whether this error says "unsupported", as against being a failure."""
         return isinstance(error, NotImplementedError)
+
+    def claims_gradients(self, outputs: Sequence[torch.Tensor]) -> bool:
+        """Whether the backward of these outputs is the backend's to answer for."""
+        return True
+
+    def related(self, relation: Callable[..., Any]) -> "Backend | None":
+        """A backend that calls `relation(op, *args)` with this one's `op`, if it has operators to hand out."""
+        return None
 
     def layers(self) -> Sequence[tuple[str, "Backend | None"]]:
         """Its layers from the outermost, each with this backend as it is once that one is switched off.

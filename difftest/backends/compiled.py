@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 
-from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Job, NeedsRebuild, Script, Traits, causes
+from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Job, NeedsRebuild, Script, causes
 from difftest.core import dtypes, loading, source, tensors
 from difftest.core.case import Case, Function
 from difftest.core.errors import UsageError, unknown
+from difftest.core.traits import Traits
 from difftest.semantics import operators
 
 HANDED_TO_ATEN = "handed to ATen"
@@ -40,7 +41,7 @@ class Compiled(Backend):
         self.autocast = None if autocast is None else dtypes.parse(autocast)
         variant = mode if backend == "inductor" else getattr(backend, "__name__", str(backend))
         self.name = ("compiled-dynamic" if dynamic else "compiled") + (f":{variant}" if variant else "")
-        self.traits = Traits(dynamic=dynamic, batch=16 if dynamic else 32)
+        self.traits = Traits(dynamic=dynamic, batch=16 if dynamic else 32, value_sets=64 if dynamic else 32, autocast=self.autocast)
 
     def settings(self) -> dict[str, Any]:
         usual = {"backend": "inductor", "mode": None, "options": None, "dynamic": False, "autocast": None}
@@ -110,7 +111,7 @@ class Compiled(Backend):
 
     def keywords(self, cases: Sequence[Case]) -> dict[str, Any]:
         """For `torch.compile`. A user's own function may break the graph, as it does for them."""
-        own = any(isinstance(call.target, Function) and not call.target.public for c in cases for call in c.calls)
+        own = any(isinstance(call.target, Function) for c in cases for call in c.calls)
         settings = {key: value for key, value in self.settings().items() if key != "autocast"}
         return settings | {"dynamic": self.dynamic} | ({} if own else {"fullgraph": True})
 
@@ -141,6 +142,7 @@ class _Graph(Build):
         if outputs:
             torch.autograd.backward(outputs, [torch.ones_like(output) for output in outputs])
         self._built = True
+        os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself on stderr
         with torch.autograd.profiler.profile(use_kineto=False) as profile:
             self._call({})
         self._called = {event.name.removeprefix("aten::").removesuffix("_") for event in profile.function_events}
@@ -154,7 +156,8 @@ class _Graph(Build):
         return [HANDED_TO_ATEN] if self._backend.backend == "inductor" and stems <= self._called else []
 
     def _call(self, arguments: Mapping[int, Arguments]) -> Sequence[Any]:
-        flat = [item for slot, job in enumerate(self._jobs) for item in arguments.get(slot, job.example)]
+        given = (arguments[slot] if slot in arguments else job.example() for slot, job in enumerate(self._jobs))
+        flat = [item for items in given for item in items]
         with self._context():
             *results, traced = self._compiled(*flat)
         if not traced:

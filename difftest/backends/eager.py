@@ -6,8 +6,10 @@ from typing import Any
 import torch
 
 from difftest.backends.base import Backend, Job, Script
+from difftest.backends.kernels import Kernels
 from difftest.core import source
 from difftest.core.case import Case
+from difftest.core.traits import Traits
 from difftest.semantics import operators
 
 
@@ -15,11 +17,15 @@ class Eager(Backend):
     """Judged against float64 and by relations, with no allowance for its own error."""
 
     name = "eager"
+    traits = Traits(is_eager=True)
     tracker = "pytorch/pytorch"
 
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
         function = source.function([job.case], str(device), operators.callee)
         return lambda *arguments: function(*arguments)[0]
+
+    def related(self, relation: Callable[..., Any]) -> Backend | None:
+        return Kernels({}).related(relation)
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         return Script(["tested = fn"])

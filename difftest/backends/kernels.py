@@ -1,5 +1,7 @@
 """A user's own kernels, each standing in for an operator or a reference function."""
 
+import copy
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -45,6 +47,8 @@ class Kernels(Backend):
         self.location: Location | None = None
         # Positions at which the kernel takes output buffers that the reference does not take.
         self.buffers: Sequence[int] = ()
+        self.always_gradients = False
+        self.relation: Callable[..., Any] | None = None
 
     def operators(self) -> Collection[str]:
         return [str(target) for target in self.kernels]
@@ -52,25 +56,51 @@ class Kernels(Backend):
     def declines(self, error: BaseException) -> bool:
         return isinstance(error, (NotImplementedError, *self.refuses))
 
+    def claims_gradients(self, outputs: Sequence[torch.Tensor]) -> bool:
+        """Only with a backward of its own. What autograd derives from a kernel's insides was never promised."""
+        nodes, seen = [output.grad_fn for output in outputs], set()
+        while nodes and not self.always_gradients:
+            node = nodes.pop()
+            if node is None or node in seen:
+                continue
+            if isinstance(node, torch.autograd.function.BackwardCFunction) or "CppNode" in node.name():
+                return True
+            seen.add(node)
+            nodes += [following for following, _ in node.next_functions]
+        return self.always_gradients
+
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
-        if not any(call.target in self.kernels for call in job.case.calls):
+        if not (self.relation or any(call.target in self.kernels for call in job.case.calls)):
             raise NotImplementedError(f"{self.name} has no kernel for {', '.join(job.case.ops)}")
-        function = source.function(
-            [self._as_called(job.case)], str(device), lambda t: self.kernels.get(t) or operators.callee(t)
-        )
+
+        def find(target: Target) -> Callable[..., Any]:
+            kernel = self.kernels.get(target) or operators.callee(target)
+            return functools.partial(self.relation, kernel) if self.relation else kernel
+
+        function = source.function([self._as_called(job.case)], str(device), find)
         return lambda *arguments: function(*arguments)[0]
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         imports: list[str] = []
 
         def speller(call: Call, arguments: list[str]) -> str:
-            if call.target not in self.kernels:
-                return source.spell(call, arguments)
-            lines, kernel = self.kernel_script(call.target)
-            imports.extend(lines)
+            kernel = source.spell(call, []).removesuffix("()")
+            if call.target in self.kernels:
+                lines, kernel = self.kernel_script(call.target)
+                imports.extend(lines)
+            if self.relation:
+                return f"{self.relation.__name__}({', '.join([kernel, *arguments])})"
             return f"{kernel}({', '.join(arguments)})"
 
-        return Script(source.definition(self._as_called(case), "tested", str(device), speller), imports)
+        first = [*source.copy_of(self.relation), ""] if self.relation else []
+        return Script([*first, *source.definition(self._as_called(case), "tested", str(device), speller)], imports)
+
+    def related(self, relation: Callable[..., Any]) -> Backend | None:
+        if self.buffers:
+            return None
+        other = copy.copy(self)
+        other.relation = relation
+        return other
 
     def kernel_script(self, target: Target) -> tuple[list[str], str]:
         """The statements that load a kernel without difftest, and the expression for it."""
@@ -80,13 +110,13 @@ class Kernels(Backend):
         return lines, f"{table}[{self._keys[target]}]"
 
     def _as_called(self, case: Case) -> Case:
-        calls = [_with_defaults(call) if call.target in self.kernels else call for call in case.calls]
+        calls = [_with_defaults(c) if self.relation or c.target in self.kernels else c for c in case.calls]
         if not self.buffers:
             return replace(case, calls=tuple(calls))
         # The case is the reference and then one copy into each buffer; the kernel does it all in one call.
         args = list(calls[0].args)
-        for position, copy in zip(self.buffers, calls[1:], strict=True):
-            args.insert(position, copy.args[0])
+        for position, store in zip(self.buffers, calls[1:], strict=True):
+            args.insert(position, store.args[0])
         outputs = tuple(output for output in case.outputs if not isinstance(output, ResultRef))
         return replace(case, calls=(replace(calls[0], args=tuple(args)),), outputs=outputs)
 

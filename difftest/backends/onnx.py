@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 from difftest.backends import onnx_batch
-from difftest.backends.base import Backend, Build, Job, NeedsRebuild, Script, Separate, Traits, causes
+from difftest.backends.base import Backend, Build, Job, NeedsRebuild, Script, Separate, causes
 from difftest.core import source, tensors
 from difftest.core.case import Case
 from difftest.core.errors import UsageError
+from difftest.core.traits import Traits
 from difftest.semantics import operators
 
 _CPU = "CPUExecutionProvider"
@@ -37,7 +38,7 @@ class Onnx(Backend):
         self.opset, self.optimize, self.dynamic = opset, optimize, dynamic
         self.name = "onnx-dynamic" if dynamic else "onnx"
         self.traits = Traits(
-            strides=False, mutation=False, aliasing=False, gradients=False, dynamic=dynamic, batch=4 if dynamic else 96
+            strides=False, mutation=False, aliasing=False, gradients=False, dynamic=dynamic, batch=4 if dynamic else 96, value_sets=64 if dynamic else 16
         )
         # Set only on the variants that place the blame: "unoptimised", or "reference" for ONNX's own evaluator.
         self._runtime = "default"
@@ -211,7 +212,7 @@ def _module(jobs: Sequence[Job]) -> torch.nn.Module:
 
 
 def _on_cpu(job: Job) -> tuple[torch.Tensor, ...]:
-    return tuple(tensors.snapshot(tensor) for tensor in job.example)
+    return tuple(tensors.snapshot(tensor) for tensor in job.example())
 
 
 def _dynamic_shapes(case: Case, mark: object) -> tuple[dict[int, object], ...]:

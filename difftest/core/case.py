@@ -1,5 +1,6 @@
 """A case: inputs, and a list of calls over them."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -72,19 +73,25 @@ class Function:
 
     name: str
     callable: Callable[..., Any] = field(repr=False)
+    buffers: tuple[tuple[torch.Tensor, torch.Tensor], ...] = field(default=(), repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.name
 
-    @property
-    def public(self) -> bool:
-        """Whether it is one of torch's own, named as users write it: `torch.amin`, `F.gelu`, `Tensor.add_`."""
-        return self.name.startswith(("torch.", "F.", "Tensor."))
-
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Function":
+        """A module is copied, so that no run changes the user's own."""
+        if isinstance(function, torch.nn.Module):
+            module = copy.deepcopy(function)
+            return cls("model", module, tuple((buffer, buffer.clone()) for buffer in module.buffers()))
         name = getattr(function, "__name__", type(function).__name__)
         return cls(name if name.isidentifier() else "function", function)
+
+    def rewind(self) -> None:
+        """Undo what earlier runs did to a module's buffers."""
+        for buffer, saved in self.buffers:
+            if not torch.equal(buffer, saved):
+                buffer.data.copy_(saved)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """A case as Python source. Compilers are given the same text that a reproducer shows."""
 
+import ast
+import inspect
 import keyword
 import math
 from collections.abc import Callable, Sequence
@@ -30,8 +32,6 @@ def parameter_names(case: Case) -> list[str]:
 
 def spell(call: Call, arguments: list[str]) -> str:
     name = str(call.target)
-    if name.startswith("Tensor."):
-        return f"{arguments[0]}.{name.removeprefix('Tensor.')}({', '.join(arguments[1:])})"
     if isinstance(call.target, str):
         name = name.split(".")[1] if name.startswith("difftest.") else f"torch.ops.{name}"
     return f"{name}({', '.join(arguments)})"
@@ -93,3 +93,14 @@ def function(
     exec(f"def cases({', '.join(names)}):\n" + "".join(f"    {line}\n" for line in lines), scope)
     made: Callable[..., Any] = scope["cases"]
     return made
+
+
+def copy_of(function: Callable[..., Any]) -> list[str]:
+    """The lines that define one of our own functions, without the annotations that would need imports."""
+    tree = ast.parse(inspect.getsource(function))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
+    return ast.unparse(tree).splitlines()

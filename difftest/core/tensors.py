@@ -93,7 +93,7 @@ def _storage(placed: Placed, item: Input, length: int, device: torch.device, gua
     if not guarded:
         return buffer
     # A slice of the storage, not of the tensor, leaves `storage_offset()` as the case has it.
-    inner = buffer.untyped_storage()[GUARD_BYTES : GUARD_BYTES + length * size]
+    inner = buffer.untyped_storage()[GUARD_BYTES:]
     return buffer.new_empty(0).set_(inner)
 
 

@@ -12,11 +12,12 @@ import torch
 
 from difftest.core import literals, tensors
 from difftest.core.case import Case, InputRef, Values
+from difftest.core.verdict import Verdict
 from difftest.semantics import operators
 from difftest.semantics.validity import activations, backward, forward, neural
 from difftest.semantics.validity.table import REPAIRS
 
-__all__ = ["activations", "backward", "conform", "forward", "neural", "traps"]
+__all__ = ["activations", "backward", "conform", "forward", "neural", "ones", "traps", "unsafe"]
 
 
 def conform(case: Case, values: Values) -> Values:
@@ -40,6 +41,20 @@ def conform(case: Case, values: Values) -> Values:
         if any(repairs[index + 1 :]):
             results.append(operators.callee(call.target)(*args, **kwargs))
     return tensors.settle(case.inputs, values)
+
+
+def ones(case: Case) -> Values:
+    """The plainest valid values for a static case."""
+    return conform(case, tuple(torch.ones(item.sizes, dtype=item.dtype) for item in case.inputs))
+
+
+def unsafe(case: Case, values: Values, may_crash: bool) -> Verdict | None:
+    """The verdict on a check that must not be run at all."""
+    if "aten._cudnn_rnn_backward.default" in case.ops:
+        return Verdict("unsupported", message="it needs a GPU, and the private buffer of a real cuDNN forward")
+    if not may_crash and traps(case, values):
+        return Verdict("undecided", message="the least integer divided by -1 is undefined, and kills eager")
+    return None
 
 
 def traps(case: Case, values: Values) -> bool:

@@ -1,0 +1,71 @@
+"""Triggers: what a check must be like for one cause to make it fail."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+# What a check is like. Stored findings name features, so a feature never changes its name or meaning.
+Features = Mapping[str, str | bool | float]
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    feature: str
+    test: str  # "in", "not in", ">=" or "<="
+    values: tuple[str | bool | float, ...]
+
+    def holds(self, features: Features) -> bool:
+        """A feature that the check lacks, as another overload's argument, does not count against it."""
+        value, bound = features.get(self.feature), self.values[0]
+        if value is None:
+            return True
+        if self.test in ("in", "not in"):
+            return (value in self.values) == (self.test == "in")
+        return float(value) >= float(bound) if self.test == ">=" else float(value) <= float(bound)
+
+    def __str__(self) -> str:
+        first, name = self.values[0], self.feature.removeprefix("argument ")
+        if isinstance(first, bool):
+            return name if first == (self.test == "in") else f"no {name.removeprefix('an ').removeprefix('a ')}"
+        if self.test in (">=", "<="):
+            return f"{name} {first:.3g} or {'more' if self.test == '>=' else 'less'}"
+        listed = " or ".join(map(str, self.values))
+        if self.feature == "dtype":
+            return f"{listed} only"
+        return f"{name} {'is' if self.test == 'in' else 'is not'} {listed}"
+
+
+def describe(triggers: Sequence[Trigger]) -> str:
+    return "; ".join(map(str, triggers)) or "every call that was tried"
+
+
+def learn(failing: Sequence[Features], passing: Iterable[tuple[Features, Features]]) -> tuple[Trigger, ...]:
+    """The few triggers that all of `failing` meet, and that explain as many passes as they can.
+
+    Each pass comes with the failing check from which it was made. The fewer features in which the two differ, the
+    surer the explanation, so those go first; among features, the order in which `Features` lists them decides.
+    """
+    found: dict[tuple[str, str], Trigger] = {}
+    differences = [([name for name in new if new[name] != old.get(name, new[name])], new) for new, old in passing]
+    for names, features in sorted(differences, key=lambda pair: len(pair[0])):
+        if not all(trigger.holds(features) for trigger in found.values()):
+            continue
+        for name in names:
+            trigger = _separating(name, features[name], [one[name] for one in failing if name in one])
+            if trigger is not None:
+                earlier = found.get((name, trigger.test))
+                if earlier is not None and trigger.test == "not in":
+                    trigger = Trigger(name, "not in", (*earlier.values, *trigger.values))
+                found[name, trigger.test] = trigger
+                break
+    return tuple(found.values())
+
+
+def _separating(name: str, passed: str | bool | float, failed: Sequence[str | bool | float]) -> Trigger | None:
+    if not failed or passed in failed:
+        return None
+    if isinstance(passed, bool) or name == "dtype":
+        return Trigger(name, "in", tuple(dict.fromkeys(failed)))
+    if isinstance(passed, str):
+        return Trigger(name, "not in", (passed,))
+    least, most = min(map(float, failed)), max(map(float, failed))
+    return Trigger(name, ">=", (least,)) if passed < least else Trigger(name, "<=", (most,)) if passed > most else None

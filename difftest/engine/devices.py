@@ -1,0 +1,78 @@
+"""The device that cases run on, and the settings under which they do."""
+
+import contextlib
+import platform
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+from typing import Any
+
+import torch
+
+import difftest
+from difftest.core.errors import UsageError, first_line
+
+# Shortcuts that torch may take on CUDA unless told not to. Left on, they would be blamed on the backend.
+_PINNED = (
+    (torch.backends.cuda.matmul, "allow_tf32"),
+    (torch.backends.cudnn, "allow_tf32"),
+    (torch.backends.cuda.matmul, "allow_fp16_reduced_precision_reduction"),
+    (torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction"),
+)
+
+
+def parse(text: str | torch.device) -> torch.device:
+    try:
+        device = torch.device(text)
+    except RuntimeError as error:
+        raise UsageError(f"unknown device {text!r}. A vendor's device needs --import of its plug-in.") from error
+    if device.type == "cuda" and not torch.cuda.is_available():
+        why = "no GPU or no NVIDIA driver was found" if torch.version.cuda else "install a CUDA build of torch"
+        raise UsageError(f"device {text} is not available: {why}")
+    try:
+        torch.zeros(1, device=device).cpu()
+    except Exception as error:
+        raise UsageError(f"device {text} is not available: {first_line(error)}") from error
+    return device
+
+
+def spread(device: torch.device, worker: int) -> None:
+    """Workers take the visible GPUs in turn, unless the user named one."""
+    if device.type == "cuda" and device.index is None:
+        torch.cuda.set_device(worker % torch.cuda.device_count())
+
+
+@contextlib.contextmanager
+def pinned(device: torch.device) -> Iterator[None]:
+    saved = [(owner, name, getattr(owner, name)) for owner, name in _PINNED] if device.type == "cuda" else []
+    for owner, name, _ in saved:
+        setattr(owner, name, False)
+    try:
+        yield
+    finally:
+        for owner, name, value in saved:
+            setattr(owner, name, value)
+
+
+def poisoned(device: torch.device) -> bool:
+    """After an illegal access or a device-side assertion, every later call in the process fails."""
+    if device.type == "cpu":
+        return False
+    try:
+        torch.zeros(1, device=device).cpu()
+    except RuntimeError as error:
+        return not isinstance(error, torch.OutOfMemoryError)
+    return False
+
+
+def environment(device: torch.device, packages: Iterable[str]) -> dict[str, Any]:
+    found: dict[str, Any] = {"difftest": difftest.__version__, "python": platform.python_version()}
+    found["torch"] = str(torch.__version__)
+    for name in packages:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    found |= {"platform": f"{platform.system()} {platform.machine()}", "device": str(device)}
+    found["vector_width"] = torch.backends.cpu.get_cpu_capability()
+    if device.type == "cuda":
+        found |= {"gpu": torch.cuda.get_device_name(device), "cuda": torch.version.cuda}
+        found["switched_off"] = sorted({name for _, name in _PINNED})
+    return found

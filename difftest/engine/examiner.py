@@ -1,0 +1,268 @@
+"""Builds trials in batches and judges their checks."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from difftest import oracles
+from difftest.backends.base import Backend, Build, Job, NeedsRebuild
+from difftest.core import dtypes
+from difftest.core.case import Case, InputRef
+from difftest.core.errors import first_line
+from difftest.core.finding import Sample
+from difftest.core.leeway import Leeway
+from difftest.core.outcome import Outcome, Run
+from difftest.core.verdict import Verdict
+from difftest.engine import errors, runner, samples
+from difftest.engine.runner import Outcomes, Request, Runner
+from difftest.engine.slate import Slate, Stage
+from difftest.engine.trials import HISTOGRAM_BINS, ONES, Failure, Result, Trial
+from difftest.oracles import state
+from difftest.oracles.base import MAIN, Check
+from difftest.semantics import baseline, features, validity
+from difftest.strategies.values import Recipe
+
+# While exploring, one value set in this many also gets the oracles that need runs of their own.
+_THOROUGH_EVERY = 5
+# A signature that has failed on this many classes of values has shown what it has to show.
+_MOST_FAILURES = 3
+# After this many refusals and no success, most cases of an operator and dtype are not built again.
+_REFUSALS_BELIEVED = 3
+_RETRY_EVERY = 8
+
+
+@dataclass
+class _Progress:
+    """One trial on its way through a build."""
+
+    index: int
+    trial: Trial
+    result: Result
+    case: Case  # as the backend gets it
+    first: Check | None = None
+    done: bool = False
+    failed_classes: set[str] = field(default_factory=set)
+    statics: dict[int, Case] = field(default_factory=dict)
+
+    def static(self, step: int) -> Case:
+        if step not in self.statics:
+            self.statics[step] = self.case.at(step)
+        return self.statics[step]
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.result.op, *(item.dtype for item in self.case.inputs)
+
+
+class Examiner:
+    def __init__(self, backend: Backend, device: torch.device, leeway: Leeway, slate: Slate) -> None:
+        self.backend, self.device, self.leeway, self.slate = backend, device, leeway, slate
+        # Only a sandbox can afford a call that is known to kill eager.
+        self.may_crash = False
+        self._refused: Counter[tuple[object, ...]] = Counter()
+        self._reasons: dict[tuple[object, ...], Verdict] = {}
+        self._supported: set[tuple[object, ...]] = set()
+        self._spoilers: set[str] = set()  # operators that have broken a shared build
+        self._last: tuple[Case, Runner] | None = None
+
+    def examine(self, trials: Sequence[Trial | None], alone: bool = False) -> Iterator[tuple[int, Result]]:
+        """Each trial's index and result, as soon as it is known."""
+        batches: dict[tuple[object, ...], list[_Progress]] = {}
+        for index, trial in enumerate(trials):
+            if trial is None:
+                continue
+            case = as_built(trial.drawn.case, self.backend)
+            progress = _Progress(index, trial, Result(trial.drawn.op), case)
+            self._start(progress)
+            wild = len(case.steps) > 1 and not trial.exploring
+            if progress.done:
+                yield index, progress.result
+            elif alone or wild or trial.alone or self.backend.traits.batch == 1:
+                yield from self._batch([progress])
+            else:
+                # Training and inference take different paths through a compiler, so they share no graph.
+                spoiler = progress.result.op if progress.result.op in self._spoilers else ""
+                batches.setdefault((case.requires_grad, spoiler), []).append(progress)
+        for batch in batches.values():
+            for start in range(0, len(batch), self.backend.traits.batch):
+                yield from self._batch(batch[start : start + self.backend.traits.batch])
+
+    def _start(self, progress: _Progress) -> None:
+        """Find out from eager whether the case is worth building."""
+        trial, key = progress.trial, progress.key
+        if trial.exploring and key not in self._supported and self._refused[key] >= _REFUSALS_BELIEVED:
+            self._refused[key] += 1
+            if self._refused[key] % _RETRY_EVERY:
+                self._note(progress, 0, self._reasons[key])
+                progress.done = True
+                return
+        progress.first = self._check(progress, 0)
+        if progress.first is None and not trial.exploring and len(progress.case.steps) == 1:
+            later = (self._check(progress, position) for position in range(1, len(trial.checks)))
+            progress.first = next(filter(None, later), None)
+        progress.done = progress.first is None
+        if progress.first and not self.backend.traits.mutation and progress.first.baseline.written:
+            # A backend of values only shows what it would write by returning it.
+            returned = progress.first.baseline.eager.aliases
+            extra = tuple(InputRef(i) for i in progress.first.baseline.written if i not in returned)
+            if extra:
+                progress.case, progress.statics = replace(progress.case, outputs=progress.case.outputs + extra), {}
+                progress.first = self._check(progress, 0)
+                progress.done = progress.first is None
+
+    def _batch(self, batch: list[_Progress]) -> Iterator[tuple[int, Result]]:
+        try:
+            running = self._build(batch)
+        except Exception as error:
+            if len(batch) > 1:
+                yield from self._split(batch)
+                return
+            running = Runner(self.backend, _Broken(error), self.device, self.slate)
+        for position in range(max(len(progress.trial.checks) for progress in batch)):
+            self._round(running, batch, position)
+        for slot, progress in enumerate(batch):
+            result = progress.result
+            if result.judged:
+                result.notes.update(running.build.notes(slot))
+                self._supported.add(progress.key)
+            elif result.last and result.last.status == "unsupported" and self.backend.traits.batch > 1:
+                self._refused[progress.key] += 1
+                self._reasons[progress.key] = result.last
+            yield progress.index, result
+
+    def _split(self, batch: list[_Progress]) -> Iterator[tuple[int, Result]]:
+        """A batch that did not build. Operators that prove to be at fault are kept apart from then on."""
+        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+            yield from self._batch(half)
+            last = half[0].result.last
+            if len(half) == 1 and last and (last.status == "unsupported" or last.kind == "error"):
+                self._spoilers.add(half[0].result.op)
+
+    def _build(self, batch: list[_Progress]) -> Runner:
+        only = batch[0].case if len(batch) == 1 else None
+        # Simplifying values asks for one case again and again. A sequence, though, must meet a new build.
+        if self._last is not None and self._last[0] == only and not self.backend.traits.dynamic:
+            return self._last[1]
+        jobs = []
+        for progress in batch:
+            assert progress.first is not None
+            example = runner.job_example(progress.case, progress.first, self.device)
+            results = [output.dtype for output in progress.first.baseline.eager.outputs if output is not None]
+            jobs.append(Job(progress.case, example, results))
+        self.slate.write(Stage.BUILD, batch[0].index if only else -1)
+        running = Runner(self.backend, self.backend.build(jobs, self.device), self.device, self.slate)
+        self.slate.write(Stage.OURS)
+        self._last = (only, running) if only else None
+        return running
+
+    def _round(self, running: Runner, batch: list[_Progress], position: int) -> None:
+        """The same check of every trial in a build."""
+        asked: list[tuple[_Progress, Request]] = []
+        for slot, progress in enumerate(batch):
+            if progress.done or position >= len(progress.trial.checks):
+                continue
+            step, given = progress.trial.checks[position]
+            if isinstance(given, Recipe) and given.value_class in progress.failed_classes:
+                continue
+            fresh = progress.first if not position and not progress.result.counts else None
+            if check := fresh or self._check(progress, position):
+                asked.append((progress, Request(slot, check, progress.case.steps[step].scalars, (progress.index, position))))
+                if progress.trial.warmed:
+                    running.one(replace(asked[-1][1], check=replace(check, values=state.other_values(check.values))), Run())
+        outcomes = running.together([request for _, request in asked])
+        for (progress, request), outcome in zip(asked, outcomes, strict=True):
+            if not isinstance(outcome.error, NeedsRebuild):
+                self._note(progress, position, self._judge(running, request, outcome), request.check)
+
+    def _judge(self, running: Runner, request: Request, outcome: Outcome) -> Verdict:
+        if outcome.error is not None:
+            return errors.verdict(self.backend, outcome.error)
+        self.slate.write(Stage.OURS, *request.position)
+        check = request.check
+        try:
+            return oracles.judge(check, Outcomes(oracles.plan(check), lambda run: running.one(request, run), {MAIN: outcome}))
+        except Exception as error:
+            return Verdict("undecided", message=f"difftest could not judge it: {first_line(error)}")
+
+    def _check(self, progress: _Progress, position: int) -> Check | None:
+        """None, with its verdict noted, if eager has no answer."""
+        trial, traits = progress.trial, self.backend.traits
+        step, given = trial.checks[position]
+        case = progress.static(step)
+        self.slate.write(Stage.EAGER, progress.index, position)
+        try:
+            sample = samples.make(case, given, self.leeway)
+        except Exception as error:  # a repair runs the forward, which may refuse
+            self._note(progress, position, errors.of_eager(error))
+            return None
+        if problem := validity.unsafe(case, sample.values, self.may_crash and traits.is_eager):
+            self._note(progress, position, problem)
+            return None
+        taken = baseline.take(case, sample.values, self.device, traits.autocast, sample.seed)
+        self.slate.write(Stage.OURS, progress.index, position)
+        if taken.eager.error is not None:
+            self._note(progress, position, errors.of_eager(taken.eager.error))
+            return None
+        thorough = not trial.exploring or position % _THOROUGH_EVERY == 0
+        moderate = case.requires_grad and samples.moderate(sample.values, given)
+        return Check(case, sample.values, taken, traits, self.leeway, thorough, moderate, trial.explain, sample.seed)
+
+    def _note(self, progress: _Progress, position: int, verdict: Verdict, check: Check | None = None) -> None:
+        trial, result = progress.trial, progress.result
+        step, given = trial.checks[position]
+        if given is ONES and not trial.exploring and step < len(progress.case.steps) - 1:
+            return  # an earlier step, run only for what it leaves behind
+        signature = zlib.crc32(progress.static(step).signature.encode())
+        value_class = given.value_class if isinstance(given, Recipe) else "given"
+        result.counts[verdict.status] += 1
+        result.signatures.add(signature)
+        result.notes.update(verdict.notes)
+        result.last = verdict
+        if check is None or verdict.status not in ("pass", "fail"):
+            result.notes[f"{verdict.status}: {verdict.message}"] += 1
+            progress.done |= verdict.status == "unsupported" and position == 0
+            return
+        if signature not in result.judged:
+            result.judged.add(signature)
+            result.exercised.update(("dtypes", name) for name in _dtypes(check))
+            if self.backend.traits.strides:
+                result.exercised.update(("layouts", name) for name in features.layouts_of(check.case))
+        if check.case.elements:
+            result.exercised.add(("values", value_class))
+        if verdict.status == "pass":
+            result.histogram[min(int(-math.log2(verdict.used or 1e-9)), HISTOGRAM_BINS - 1)] += 1
+            if not trial.exploring:
+                result.passes.append(features.of_check(progress.case, check.values))
+            return
+        drawn = samples.up_to(replace(trial.drawn, case=progress.case), step)
+        found = features.of_check(drawn.case, check.values)
+        result.failures.append(Failure(drawn, Sample(check.values, check.seed, users=isinstance(given, Sample) and given.users), verdict, found, value_class))
+        progress.failed_classes.add(value_class)
+        whatever_the_values = value_class == "ordinary" or verdict.kind in ("dtype", "shape", "alias")
+        progress.done = not trial.exploring or whatever_the_values or len(result.failures) >= _MOST_FAILURES
+
+
+def as_built(case: Case, backend: Backend) -> Case:
+    """A case without what the backend cannot show."""
+    if not backend.traits.gradients and case.requires_grad:
+        case = case.with_inputs(lambda item: replace(item, requires_grad=False))
+    return case if backend.traits.strides else case.dense()
+
+
+def _dtypes(check: Check) -> set[str]:
+    found = [item.dtype for item in check.case.inputs]
+    return {dtypes.name(dtype) for dtype in found or (t.dtype for t in check.baseline.eager.outputs if t is not None)}
+
+
+class _Broken(Build):
+    """A case that did not build."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def run(self, arguments: object) -> dict[int, object]:
+        raise self._error

@@ -1,0 +1,63 @@
+"""The values that a trial's checks run on."""
+
+import random
+from dataclasses import replace
+
+import torch
+
+from difftest.core import dtypes
+from difftest.core.case import Case, Values
+from difftest.core.finding import Sample
+from difftest.core.leeway import Leeway
+from difftest.engine.trials import ONES
+from difftest.semantics import validity
+from difftest.strategies import values
+from difftest.strategies.generators import Drawn
+from difftest.strategies.values import Recipe
+
+_MODERATE = 64.0  # the largest magnitude at which gradients are compared on values that no recipe made
+
+
+def recipes(rng: random.Random, count: int) -> list[Recipe]:
+    """The first is ordinary, so that a fault that needs nothing special is reported as such."""
+    classes = ["ordinary", *rng.sample(values.POOL * (count // len(values.POOL) + 1), count - 1)]
+    return [Recipe(value_class, rng.getrandbits(32)) for value_class in classes]
+
+
+def make(case: Case, given: Recipe | Sample, leeway: Leeway) -> Sample:
+    if isinstance(given, Sample):
+        return given if given.valid else Sample(validity.conform(case, given.values), given.seed)
+    if given == ONES:
+        return Sample(validity.ones(case))
+    filled = values.fill(case, given)
+    if leeway.values:
+        pairs = zip(case.inputs, filled, strict=True)
+        filled = validity.conform(case, tuple(v if item.blank else _allowed(v, leeway, case) for item, v in pairs))
+    return Sample(filled, given.seed)
+
+
+def _allowed(value: torch.Tensor, leeway: Leeway, case: Case) -> torch.Tensor:
+    if not dtypes.inexact(value.dtype):
+        return value
+    terms, wide = leeway.terms(value.dtype, case.requires_grad), value.to(dtypes.wide(value.dtype))
+    if terms.finite:
+        wide = wide.nan_to_num(1.0, 2.0, -2.0)
+    if terms.no_subnormals:
+        parts = torch.view_as_real(wide) if wide.is_complex() else wide
+        parts.masked_fill_(parts.abs() < dtypes.limits(value.dtype).tiny, 0)
+    return wide.to(value.dtype)
+
+
+def moderate(held: Values, given: Recipe | Sample) -> bool:
+    if isinstance(given, Recipe):
+        return given == ONES or given.value_class in values.MODERATE
+    floats = (value for value in held if value.dtype in dtypes.FLOATS and value.numel())
+    return given.users or all(bool(value.abs().max() <= _MODERATE) for value in floats)
+
+
+def up_to(drawn: Drawn, step: int) -> Drawn:
+    """Without the steps after this one."""
+    if step == len(drawn.case.steps) - 1:
+        return drawn
+    case = replace(drawn.case, steps=drawn.case.steps[: step + 1])
+    return Drawn(drawn.op, case, drawn.answers[: step + 1], drawn.choices[: step + 1])

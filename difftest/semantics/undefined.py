@@ -1,0 +1,163 @@
+"""A replay that finds the results which PyTorch leaves open.
+
+Every such element is overwritten with a marker. Whatever then differs from the reference depends on one.
+"""
+
+import contextlib
+import math
+from typing import Any
+
+import torch
+
+from difftest.core import dtypes
+from difftest.semantics import families, ties
+from difftest.semantics.families import Family
+from difftest.semantics.replay import Replay
+from difftest.semantics.tape import Entry, Tape, View
+
+# Two, since any single marker could happen to be the right value, or be dropped by a maximum.
+MARKERS = (math.nan, 12345.678)
+# They weight some elements by zero. Skipping those or multiplying them is equally honest, until one is not finite.
+_ZERO_WEIGHTS = ("linear", "cubic", "grid_sampler", "attention", "_backward", "_fft", "dist", "ctc_loss")
+_ANY = torch.ones((), dtype=torch.bool)
+Mask = torch.Tensor | None
+
+
+class Marking(Replay):
+    def __init__(self, tape: Tape, marker: float, narrow: set[str]) -> None:
+        super().__init__(tape)
+        self.narrow = set(narrow)
+        self._marker = marker
+
+    def blank(self, view: View) -> torch.Tensor:
+        return self._mark(super().blank(view), _ANY)
+
+    def compute(self, entry: Entry) -> list[torch.Tensor]:
+        results = self.call(entry)
+        if (position := ties.feeds_on(self.tape, entry)) is not None and self._has_ties(entry, results, position):
+            self.spoilt.add(entry.produces[position].storage)
+        if entry.stem in ("resize", "resize_as"):
+            kept = math.prod(entry.reads[0].shape)
+            return [self._mark(results[0], torch.arange(results[0].numel()).view(results[0].shape) >= kept)]
+        for hazard in (self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite):
+            with contextlib.suppress(RuntimeError, ValueError):  # the operator refused the probing operands
+                if masks := hazard(entry, results):
+                    results = [self._mark(result, mask) for result, mask in zip(results, masks, strict=True)]
+        return results
+
+    def _mark(self, value: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        if dtypes.inexact(value.dtype):
+            return torch.where(mask, self._marker, value)
+        return torch.where(mask, ~value if math.isnan(self._marker) else torch.zeros_like(value), value)
+
+    def _has_ties(self, entry: Entry, results: list[torch.Tensor], position: int) -> bool:
+        dtype = entry.reads[0].dtype
+        share = 8 * dtypes.unit(dtype) if dtype.is_floating_point else 1e-15
+
+        def tilted(sign: int) -> torch.Tensor:
+            def adjust(value: Any, view: View | None) -> Any:
+                if view is not entry.reads[0]:
+                    return value
+                value = value.double().nan_to_num(1e301, 1e300, -1e300)
+                ramp = torch.linspace(-sign, sign, value.numel()).view(value.shape)
+                return value + ramp * (value.abs() * share + 1e-300)
+
+            return self.call(entry, adjust)[position]
+
+        return not (torch.equal(tilted(1), results[position]) and torch.equal(tilted(-1), results[position]))
+
+    def _bad_cast(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """A float that its new dtype cannot hold."""
+        target = entry.produces[0].dtype
+        casts = entry.stem in families.CASTS
+        if not entry.reads or not (casts or entry.named.get("dtype")) or target is torch.bool:
+            return []
+        source = entry.named.get("src") or entry.reads[0]
+        if not dtypes.inexact(source.dtype) or (dtypes.inexact(target) and target not in dtypes.FLOAT8):
+            return []
+        value = self.read(source).real
+        if target in dtypes.FLOAT8:  # saturating and not saturating are both in use
+            outside = value.abs() > dtypes.limits(target).max
+        else:
+            ends = torch.iinfo(target)
+            outside = ~((value.trunc() >= ends.min) & (value.trunc() < float(ends.max + 1)))
+        return [outside if casts else outside.any()] * len(results)
+
+    def _signed_overflow(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        dtype = entry.produces[0].dtype
+        if dtypes.inexact(dtype) or not dtype.is_signed or entry.family is Family.EXACT and entry.stem not in ("abs", "neg"):
+            return []
+        indices = [entry.named.get(name) for name in ("index", "indices", "condition")]
+
+        def size(magnitudes: bool) -> torch.Tensor:
+            def adjust(value: Any, view: View | None) -> Any:
+                if view is None or any(view is item or (isinstance(item, list) and view in item) for item in indices):
+                    return value
+                return value.double().abs() if magnitudes else value.double()
+
+            return self.call(entry._replace(kwargs={k: v for k, v in entry.kwargs.items() if k != "dtype"}), adjust)[0]
+
+        ends = torch.iinfo(dtype)
+        exact = size(magnitudes=False)
+        outside = ~((exact >= ends.min) & (exact < float(ends.max + 1)))
+        if entry.family is Family.SUMMING and entry.stem not in families.PLAIN_SUMS:
+            outside |= ~(size(magnitudes=True) < float(ends.max + 1))
+        return [outside] * len(results)
+
+    def _overflow(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Results whose partial sums, squares or products can leave the accumulator's range in some order."""
+        inexact = [view for view in entry.reads if dtypes.inexact(view.dtype)]
+        if entry.family is not Family.SUMMING or not inexact or entry.stem in families.STABLE:
+            return []
+        narrowest = min((view.dtype for view in (*inexact, *entry.produces) if dtypes.inexact(view.dtype)), key=_range)
+        limits = dtypes.limits(dtypes.accumulator(narrowest))
+        if entry.stem in families.PRODUCTS or entry.named.get("reduce") in ("prod", "multiply"):
+            up = self._on(entry, lambda value: value.abs().nan_to_num(1.0, 1.0).clamp(min=1).to(value.dtype))
+            down = self._on(entry, lambda v: v.abs().nan_to_num(1.0).clamp(max=1).masked_fill(v == 0, 1).to(v.dtype))
+            return [(up[0].abs() > limits.max) | (down[0].abs() < limits.tiny)]
+        order = entry.named.get("ord", entry.named.get("p"))
+        power = max(abs(order), 1) if isinstance(order, int | float) and math.isfinite(order) else 2
+        power = 1 if entry.stem in families.PLAIN_SUMS else 3 if "_backward" in entry.stem else power
+        shapes = [view.shape for view in entry.reads], [view.shape for view in entry.produces]
+        most = (limits.max / (4 * max(families.terms(entry.stem, entry.named, *shapes), 1))) ** (1 / power)
+        # In moments, an infinity becomes NaN or stays, depending on how the mean is taken out.
+        moments = any(word in entry.stem for word in ("var", "std", "_norm")) and "vector" not in entry.stem
+
+        def risky(value: torch.Tensor) -> torch.Tensor:
+            large = (value.abs() > most) & (value.isfinite() | moments)
+            return large | ((value.abs() < 1 / most) & (value != 0)) if order is not None else large
+
+        if not any(bool(risky(self.read(view)).any()) for view in inexact):
+            return []
+        touched = self._on(entry, lambda value: value.nan_to_num(1.0, 1.0, 1.0).masked_fill(risky(value), math.nan))
+        return [result.isnan() for result in touched]
+
+    def _nonfinite(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Results that depend on how a formula treats 0 * inf."""
+        if entry.family is Family.EXACT:
+            return []
+        operands = [view for view in entry.reads if dtypes.inexact(view.dtype)]
+        if any(view.dtype.is_complex for view in (*operands, *entry.produces)):
+            # C, NumPy and the textbook formulas all differ once a part is infinite or a square overflows.
+            most = dtypes.limits(dtypes.accumulator(min((v.dtype for v in (*operands, *entry.produces) if dtypes.inexact(v.dtype)), key=_range))).max ** 0.5
+            odd = [~(value.abs() < most) | ((value.abs() < 1 / most) & (value != 0)) for value in map(self.read, operands)]
+            if entry.family is Family.SUMMING or len(results) > 1:
+                return [_ANY] * len(results) if any(bool(mask.any()) for mask in odd) else []
+            mask = ~(results[0].abs() < most)
+            for item in odd:
+                mask = mask | item
+            return [mask]
+        if entry.stem == "convolution" and not entry.named["transposed"]:
+            operands = [entry.named["weight"]]  # times the padding
+        elif entry.family is not Family.SUMMING or not any(word in entry.stem for word in (*_ZERO_WEIGHTS, "convolution")):
+            return []
+        masks = (entry.named.get("attn_mask"), entry.named.get("log_probs"))  # where -inf is an ordinary value
+        values = [self.read(view).clamp(min=0) if view in masks else self.read(view) for view in operands]
+        return [] if all(bool(value.isfinite().all()) for value in values) else [_ANY] * len(results)
+
+    def _on(self, entry: Entry, change: Any) -> list[torch.Tensor]:
+        return self.call(entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value)
+
+
+def _range(dtype: torch.dtype) -> float:
+    return dtypes.limits(dtype).max

@@ -1,0 +1,30 @@
+"""Do other ways to the same result agree? They need no second implementation, so they also test eager."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from difftest.core.outcome import Run
+from difftest.core.verdict import Verdict
+from difftest.oracles import accuracy
+from difftest.oracles.base import Check, Oracle, Outcomes
+from difftest.semantics import relations
+
+
+def plan(check: Check) -> Mapping[str, Run]:
+    baseline = check.baseline
+    if not check.thorough or baseline.random or baseline.eager.reshaped:
+        return {}
+    found = relations.applicable(check.case, bool(baseline.written), check.traits.is_eager)
+    return {relation.__name__: Run(through=relation) for relation in found}
+
+
+def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
+    for name in plan(check):
+        if (wrong := accuracy.of_another_run(check, outcomes[name])) is not None:
+            message = f"{name.replace('_', ' ')}, {wrong.message}"
+            return replace(wrong, message=message, evidence=replace(wrong.evidence, relation=name))
+    return None
+
+
+# On a backend that builds, each would cost a build, and comparing with the reference already implies them.
+ORACLE = Oracle("relations", judge, plan, applies=lambda traits: traits.batch == 1)

@@ -1,0 +1,63 @@
+"""Which operators can be generated, and the generator for each."""
+
+import fnmatch
+import functools
+from collections.abc import Iterable, Sequence
+
+from difftest.core.errors import UsageError, unknown
+from difftest.corpus import Corpus
+from difftest.semantics import operators
+from difftest.strategies import rules
+from difftest.strategies.draw import Scope
+from difftest.strategies.examples import FromExamples
+from difftest.strategies.generators import Generator
+
+
+def names(corpus: Corpus) -> list[str]:
+    """Operators with a rule, and those of other libraries that the corpus has records of.
+
+    An ATen operator without a rule is generalised from its records only when it is asked for by name, since
+    nothing then keeps its values valid.
+    """
+    recorded = (op for op in corpus.operators if not op.startswith("aten.") and operators.exists(op))
+    return sorted({*rules.table(), *recorded})
+
+
+def generator(op: str, corpus: Corpus, scope: Scope) -> Generator:
+    records = functools.cache(functools.partial(corpus.records, op))
+    if op in rules.table():
+        return Generator(op, scope, records)
+    operators.resolve(op)
+    if op not in corpus.operators:
+        raise UsageError(
+            f"{op} has no rule, and the corpus has no record of it. Give example inputs to difftest.check, "
+            "or record a model that calls it with difftest.record and pass that as the corpus."
+        )
+    return FromExamples.of_records(op, scope, records)
+
+
+def matching(glob: str, known: Iterable[str]) -> list[str]:
+    """`amin`, `aten.amin` and `aten.amin.default` all match the last; so do globs of each."""
+    forms = (glob, f"{glob}.*", f"*.{glob}", f"*.{glob}.*")
+    known = list(known)
+    for form in forms:
+        if found := [op for op in known if fnmatch.fnmatchcase(op, form) and (form in forms[:2] or _whole(op, form))]:
+            return found
+    return []
+
+
+def _whole(op: str, form: str) -> bool:
+    """Whether the glob matched from the start of the operator's own name, not from its overload's."""
+    return fnmatch.fnmatchcase(op.partition(".")[2], form.removeprefix("*."))
+
+
+def select(known: Sequence[str], globs: Sequence[str], excluded: Sequence[str]) -> list[str]:
+    def expand(glob: str) -> list[str]:
+        found = matching(glob, known) or ([glob] if operators.exists(glob) else [])
+        if not found:
+            short = glob.removeprefix("aten.")
+            raise unknown("operator", glob if "." in short else f"aten.{short}.default", known, "`difftest ops` lists them.")
+        return found
+
+    chosen = {op for glob in globs for op in expand(glob)} if globs else set(known)
+    return sorted(chosen - {op for glob in excluded for op in expand(glob)})

@@ -1,0 +1,102 @@
+"""Edits to a draw's answers: simpler ones for the reducer, and neighbouring ones to learn triggers from."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from difftest.strategies.choices import Choice
+from difftest.strategies.layouts import Layout
+
+Edit = Mapping[str, Any]
+_LADDER = (1, 2, 3, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 512, 1024, 2048, 4096)
+
+
+def weight(choices: Mapping[str, Choice]) -> tuple[int, int]:
+    """How far a draw is from the simplest: how many answers are not, and by how much."""
+    distances = [_distance(choice) for choice in choices.values()]
+    return sum(map(bool, distances)), sum(distances)
+
+
+def _distance(choice: Choice) -> int:
+    if choice.kind == "layout":
+        return len(list(choice.value.simpler()))
+    if choice.kind == "size":
+        return int(abs(choice.value - max(choice.domain[0], 1)))
+    if choice.kind == "shape":
+        return len(choice.value) + sum(abs(size - 1) for size in choice.value)
+    options = _options(choice)
+    return next((i for i, option in enumerate(options) if repr(option) == repr(choice.value)), len(options))
+
+
+def _options(choice: Choice) -> Sequence[Any]:
+    return choice.domain if isinstance(choice.domain, range) else list({repr(o): o for o in choice.domain}.values())
+
+
+def _smaller(size: int, low: int) -> list[int]:
+    """A few sizes below this one: the least, and others that close in on a threshold."""
+    if size == 0:
+        return [max(low, 1), max(low, 2)]
+    below = [step for step in _LADDER if max(low, 1) <= step < size]
+    return sorted({*below[:2], *below[len(below) // 2 :][:1], *below[-1:], *([low] if 1 < low < size else [])})
+
+
+def sweeps(choices: Mapping[str, Choice]) -> Iterator[Edit]:
+    """Bold edits of many answers at once. When one works it saves rounds of builds."""
+    plain = {name: Layout() for name, c in choices.items() if c.kind == "layout"}
+    options = {name: c.domain[0] for name, c in choices.items() if c.kind in ("option", "number")}
+    options.pop("requires_grad", None)
+    for most in (1, 2, 4, 17):
+        sizes = {name: min(c.value, most) for name, c in choices.items() if c.kind == "size"}
+        sizes |= {name: tuple(min(n, most) for n in c.value) for name, c in choices.items() if c.kind == "shape"}
+        yield sizes | plain | options
+        yield sizes | plain
+        if most == 2:
+            yield sizes
+    yield plain | options
+
+
+def simpler(choices: Mapping[str, Choice]) -> Iterator[Edit]:
+    """Edits of one answer each, the boldest first for each answer."""
+    for name, choice in choices.items():
+        value = choice.value
+        if choice.kind == "layout":
+            yield from ({name: layout} for layout in value.simpler())
+        elif choice.kind == "size":
+            yield from ({name: size} for size in _smaller(value, choice.domain[0]))
+        elif choice.kind == "shape":
+            yield from ({name: shape} for shape in _smaller_shapes(value, choice.domain[0]))
+        elif choice.kind != "example" and (distance := _distance(choice)):
+            options = _options(choice)
+            tried = [0] if choice.kind == "dtype" else sorted({0, min(1, distance - 1), distance // 2})
+            yield from ({name: options[index]} for index in tried)
+    tied = [name for name, choice in choices.items() if choice.kind == "size"]
+    for size in {choices[name].value for name in tied}:
+        if len(names := [name for name in tied if choices[name].value == size]) > 1:
+            yield from (dict.fromkeys(names, smaller) for smaller in _smaller(size, 1)[:2])
+
+
+def _smaller_shapes(shape: tuple[int, ...], low: int) -> Iterator[tuple[int, ...]]:
+    if len(shape) > 1:
+        yield (math.prod(shape),)
+    for dim, size in enumerate(shape):
+        yield shape[:dim] + shape[dim + 1 :]
+        yield from ((*shape[:dim], smaller, *shape[dim + 1 :]) for smaller in _smaller(size, low))
+        if size > 1 and shape.count(size) > 1 and shape.index(size) == dim:
+            yield from (tuple(smaller if n == size else n for n in shape) for smaller in _smaller(size, low)[:2])
+
+
+def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
+    """The directions that reducing never took: other dtypes, other options, and larger sizes."""
+    for name, choice in choices.items():
+        if choice.kind == "dtype":
+            yield from ({name: dtype} for dtype in _options(choice)[: None if name == "main dtype" else 3])
+    for least in (2, 3, 17):
+        sizes = {name: max(c.value, min(least, 3)) for name, c in choices.items() if c.kind == "size"}
+        shapes = {name: c.value or (1,) for name, c in choices.items() if c.kind == "shape"}
+        yield sizes | {name: (*(max(n, 2) for n in s[:-1]), max(s[-1], least)) for name, s in shapes.items()}
+    for name, choice in choices.items():
+        if choice.kind == "shape":
+            yield {name: (2, *choice.value)}
+        elif choice.kind in ("option", "number") and " " not in name.removeprefix("has ") and name != "requires_grad":
+            others = [option for option in _options(choice)[:3] if repr(option) != repr(choice.value)]
+            yield from ({name: option} for option in others[:1])
