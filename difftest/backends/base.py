@@ -95,8 +95,12 @@ class Backend:
         """The operators that it is tested on; None for all."""
         return None
 
-    def prepare(self, device: torch.device) -> None:
+    def available(self, device: torch.device) -> None:
         """Raise `UsageError`, saying what to install, if it cannot run on this machine and device."""
+
+    def prepare(self, device: torch.device) -> None:
+        """The slow work that all workers can share. It runs once, before they start."""
+        self.available(device)
 
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
         """A function of the case's arguments, made through the entry point that a user would call."""
@@ -131,6 +135,10 @@ class Backend:
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         """`single` says whether `fn` returns one value rather than a sequence."""
         raise NotImplementedError
+
+    def notes(self) -> Sequence[str]:
+        """What a reader of the report should know, once `prepare` has run."""
+        return ()
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments that differ from the defaults, as literals."""

@@ -48,6 +48,10 @@ class Compiled(Backend):
         return {key: getattr(self, key) for key, value in usual.items() if getattr(self, key) != value}
 
     def prepare(self, device: torch.device) -> None:
+        self.available(device)
+        importlib.import_module("torch._inductor.compile_fx")
+
+    def available(self, device: torch.device) -> None:
         if os.environ.get("TORCHDYNAMO_DISABLE") == "1" or os.environ.get("TORCH_COMPILE_DISABLE") == "1":
             raise UsageError(f"{self.name} cannot run: unset TORCHDYNAMO_DISABLE and TORCH_COMPILE_DISABLE")
         if self.backend != "inductor":

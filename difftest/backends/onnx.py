@@ -48,6 +48,10 @@ class Onnx(Backend):
         return {key: getattr(self, key) for key, value in usual.items() if getattr(self, key) != value}
 
     def prepare(self, device: torch.device) -> None:
+        self.available(device)
+        onnx_batch.preload()
+
+    def available(self, device: torch.device) -> None:
         missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]
         if missing:
             raise UsageError(f"{self.name} cannot run: pip install {' '.join(missing)}")

@@ -13,6 +13,12 @@ from typing import Any
 import torch
 
 
+def preload() -> None:
+    """Import the exporter once, rather than in each forked sandbox."""
+    import torch._dynamo
+    import torch.onnx._internal.exporter._core  # noqa: F401
+
+
 def no_translation() -> type[Exception]:
     """The error with which the exporter says that it lacks an operator."""
     from torch.onnx._internal.exporter._errors import DispatchError

@@ -2,6 +2,8 @@
 
 import copy
 import math
+import weakref
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -67,13 +69,20 @@ class ResultRef:
     item: int | None = None  # which one, when the call returns several
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Function:
     """A user's callable or module, as the target of a call."""
 
     name: str
     callable: Callable[..., Any] = field(repr=False)
-    buffers: tuple[tuple[torch.Tensor, torch.Tensor], ...] = field(default=(), repr=False, compare=False)
+    buffers: tuple[tuple[torch.Tensor, torch.Tensor], ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        _FUNCTIONS[id(self)] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A closure cannot be pickled, but a forked process has it at the same address.
+        return _function_at, (id(self),)
 
     def __str__(self) -> str:
         return self.name
@@ -92,6 +101,13 @@ class Function:
         for buffer, saved in self.buffers:
             if not torch.equal(buffer, saved):
                 buffer.data.copy_(saved)
+
+
+_FUNCTIONS: weakref.WeakValueDictionary[int, Function] = weakref.WeakValueDictionary()
+
+
+def _function_at(address: int) -> Function:
+    return _FUNCTIONS[address]
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +166,11 @@ class Case:
     def signature(self) -> str:
         # Text, because as tuples 1, 1.0 and True would be equal and NaN would not equal itself.
         return repr((self.calls, self.steps, self.outputs))
+
+    @property
+    def digest(self) -> int:
+        """A hash of the signature that is the same in every process."""
+        return zlib.crc32(self.signature.encode())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Case) and self.signature == other.signature

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from difftest.core import dtypes
+from difftest.core import dtypes, loading
 from difftest.core.errors import UsageError, unknown
 
 # The relative error of one rounding.
@@ -57,6 +57,7 @@ class Leeway:
         """From what a user wrote: one value, or a dict by dtype or "gradients"."""
         if any(tolerance is not None and not tolerance >= 0 for tolerance in (rtol, atol)):
             raise UsageError("rtol and atol must be zero or more")
+        oracle = loading.Location.parse(oracle).load() if isinstance(oracle, str) else oracle
         if oracle is not None and not callable(oracle):
             raise UsageError("oracle must be a function of (actual, expected)")
         return cls(
@@ -83,9 +84,12 @@ class Leeway:
         return Terms(unit, find(self.slack, 1.0), "finite" in values, "no-subnormals" in values)
 
     def to_json(self) -> dict[str, Any]:
-        """Only what was set. `Leeway.of(**data)` reads it back, but for the user's oracle."""
+        """Only what was set. `Leeway.of(**data)` reads it back."""
         data = {key: value for key, value in vars(self).items() if value not in (None, (), {})}
-        return data | ({"oracle": getattr(self.oracle, "__name__", "oracle")} if self.oracle else {})
+        if self.oracle:
+            code = getattr(self.oracle, "__code__", None)
+            data["oracle"] = f"{code.co_filename}:{code.co_qualname}" if code else type(self.oracle).__name__
+        return data
 
     def __str__(self) -> str:
         def show(value: Any) -> str:

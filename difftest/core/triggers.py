@@ -38,18 +38,17 @@ def describe(triggers: Sequence[Trigger]) -> str:
     return "; ".join(map(str, triggers)) or "every call that was tried"
 
 
-def learn(failing: Sequence[Features], passing: Iterable[tuple[Features, Features]]) -> tuple[Trigger, ...]:
+def learn(failing: Sequence[Features], passing: Iterable[Features]) -> tuple[Trigger, ...]:
     """The few triggers that all of `failing` meet, and that explain as many passes as they can.
 
-    Each pass comes with the failing check from which it was made. The fewer features in which the two differ, the
-    surer the explanation, so those go first; among features, the order in which `Features` lists them decides.
+    `passing` are neighbours of `failing[-1]`, the nearest first, since the explanation of those is the surest.
+    Where several features would do, the one that `Features` lists first is taken.
     """
     found: dict[tuple[str, str], Trigger] = {}
-    differences = [([name for name in new if new[name] != old.get(name, new[name])], new) for new, old in passing]
-    for names, features in sorted(differences, key=lambda pair: len(pair[0])):
+    for features in passing:
         if not all(trigger.holds(features) for trigger in found.values()):
             continue
-        for name in names:
+        for name in features:
             trigger = _separating(name, features[name], [one[name] for one in failing if name in one])
             if trigger is not None:
                 earlier = found.get((name, trigger.test))

@@ -143,4 +143,9 @@ def dirty_memory(device: torch.device, sizes: Sequence[int], whole_heap: bool) -
     try:
         yield
     finally:
+        clean_memory()
+
+
+def clean_memory() -> None:
+    if (mallopt := _mallopt()) is not None:
         mallopt(_M_PERTURB, 0)

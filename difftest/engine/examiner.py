@@ -1,7 +1,6 @@
 """Builds trials in batches and judges their checks."""
 
 import math
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -145,7 +144,7 @@ class Examiner:
     def _build(self, batch: list[_Progress]) -> Runner:
         only = batch[0].case if len(batch) == 1 else None
         # Simplifying values asks for one case again and again. A sequence, though, must meet a new build.
-        if self._last is not None and self._last[0] == only and not self.backend.traits.dynamic:
+        if only and self._last is not None and self._last[0] == only and len(only.steps) == 1:
             return self._last[1]
         jobs = []
         for progress in batch:
@@ -216,7 +215,7 @@ class Examiner:
         step, given = trial.checks[position]
         if given is ONES and not trial.exploring and step < len(progress.case.steps) - 1:
             return  # an earlier step, run only for what it leaves behind
-        signature = zlib.crc32(progress.static(step).signature.encode())
+        signature = progress.static(step).digest
         value_class = given.value_class if isinstance(given, Recipe) else "given"
         result.counts[verdict.status] += 1
         result.signatures.add(signature)

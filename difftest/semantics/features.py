@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from difftest.core import dtypes, literals, strides
-from difftest.core.case import Case, InputRef, ResultRef, Values
+from difftest.core.case import Case, InputRef, ResultRef, Step, Values
 from difftest.semantics import operators
 
 
@@ -79,3 +79,6 @@ def _class(value: Any) -> str:
         sign = "negative" if value < 0 else "positive"
         return sign if value == int(value) else f"a {sign} fraction"
     return literals.to_python(value, lambda other: type(other).__name__).removeprefix("torch.")
+
+
+VALUE_FEATURES = frozenset(of_values(Case((), (Step(()),)), ()))

@@ -14,14 +14,15 @@ DIVISIONS = ("div", "floor_divide", "fmod", "remainder")
 
 @repairs(" ".join(DIVISIONS))
 def _integer_division(a: SimpleNamespace) -> None:
-    """Neither by zero, nor of the least integer by -1, in the dtype to which the operands are cast."""
+    """Not by zero. The least integer by -1 stays, for `traps` to see, unless a cast would hide it from there."""
     dtype = torch.result_type(a.self, a.other)
     if dtypes.inexact(dtype):
         return
     if isinstance(a.other, torch.Tensor):
         a.other.masked_fill_(a.other.to(dtype) == 0, 1)
     signed = isinstance(a.self, torch.Tensor) and dtype.is_signed and a.self.dtype.is_signed
-    if signed and bool((torch.as_tensor(a.other).to(dtype) == -1).any()):
+    cast = any(isinstance(side, torch.Tensor) and side.dtype is not dtype for side in (a.self, a.other))
+    if signed and cast and bool((torch.as_tensor(a.other).to(dtype) == -1).any()):
         a.self.add_(a.self.to(dtype) == torch.iinfo(dtype).min)
 
 

@@ -1,0 +1,199 @@
+"""The command line. It imports nothing heavy, so that `--help` answers at once."""
+
+import re
+import sys
+import traceback
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import difftest
+from difftest.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+Many = list[str] | None
+Corpus = Annotated[Many, typer.Option("--corpus", metavar="PATH", help="Traces or recordings, in place of the shipped corpus.")]
+Models = Annotated[Many, typer.Option("--model", metavar="GLOB", help="Only what these models call.")]
+Imports = Annotated[Many, typer.Option("--import", metavar="MODULE", help="A plug-in to load in workers and reproducers.")]
+
+
+def _option(name: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"difftest {difftest.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False) -> None:
+    """Differential testing for PyTorch operators.
+
+    Exit status: 0 nothing new, 1 new findings, 2 wrong usage or input, 3 difftest failed or judged nothing.
+    """
+
+
+@app.command()
+def run(
+    backend: Annotated[Many, _option("--backend", "NAME|FILE.py:NAME", "What to test. Default: compiled and onnx.")] = None,
+    op: Annotated[Many, _option("--op", "GLOB", "Operators to test, such as 'aten.add.*'. Default: all.")] = None,
+    exclude_op: Annotated[Many, _option("--exclude-op", "GLOB", "Operators to leave out.")] = None,
+    model: Models = None,
+    dtype: Annotated[Many, _option("--dtype", "NAME", "Only these dtypes.")] = None,
+    layout: Annotated[Many, _option("--layout", "NAME", "Only these layouts. 'far' crosses 2^31 elements.")] = None,
+    corpus: Corpus = None,
+    device: Annotated[str | None, _option("--device", "DEVICE", "Any torch.device string. Default: cpu.")] = None,
+    imports: Imports = None,
+    time: Annotated[str | None, _option("--time", "90s|10m|8h", "For the whole campaign. Default: 10m, unless --cases.")] = None,
+    cases: Annotated[int | None, _option("--cases", "N", "Signatures for each operator and backend.")] = None,
+    seed: Annotated[int | None, _option("--seed", "N", "Default: a new one.")] = None,
+    max_calls: Annotated[int, _option("--max-calls", "N", "Calls in one case. Only 1 is implemented.")] = 1,
+    jobs: Annotated[int | None, _option("--jobs", "N", "Workers. Default: one for each core.")] = None,
+    timeout: Annotated[str | None, _option("--timeout", "30s", "For one run, after which it is a hang.")] = None,
+    memory: Annotated[str | None, _option("--memory", "8G", "For one worker. Default: a share of the machine's.")] = None,
+    full_size: Annotated[bool, _option("--full-size", None, "Replay records at their recorded size.")] = False,
+    precision: Annotated[Many, _option("--precision", "[FOR=]NAME", "Allow rounding as in tf32, float16 or bfloat16.")] = None,
+    slack: Annotated[Many, _option("--slack", "[FOR=]FACTOR", "Widen the budget. FOR is a dtype, or 'gradients'.")] = None,
+    values: Annotated[Many, _option("--values", "[FOR=]KIND", "Only 'finite' values, or 'no-subnormals'.")] = None,
+    strict: Annotated[bool, _option("--strict", None, "Also judge output strides, signed zeros and bitwise reruns.")] = False,
+    rtol: Annotated[float | None, _option("--rtol", "X", "A flat relative tolerance, in place of the budget.")] = None,
+    atol: Annotated[float | None, _option("--atol", "X", "A flat absolute tolerance, in place of the budget.")] = None,
+    oracle: Annotated[str | None, _option("--oracle", "FILE.py:NAME", "Your own function of (actual, expected).")] = None,
+    out: Annotated[Path | None, _option("--out", "DIR", "Default: a new folder under difftest-out/.")] = None,
+    resume: Annotated[bool, _option("--resume", None, "Carry on the campaign in --out.")] = False,
+    known: Annotated[Many, _option("--known", "DIR", "Known findings, in place of the shipped ones.")] = None,
+    no_known: Annotated[bool, _option("--no-known", None, "Treat every finding as new.")] = False,
+    exit_zero: Annotated[bool, _option("--exit-zero", None, "Exit with 0 even if there are new findings.")] = False,
+) -> None:
+    """Run a campaign."""
+    if known and no_known:
+        raise UsageError("give --known or --no-known, not both")
+    if max_calls != 1:
+        raise UsageError("--max-calls must be 1: programs of several calls are not generated yet")
+    for name, number in (("--cases", cases), ("--jobs", jobs)):
+        if number is not None and number < 1:
+            raise UsageError(f"{name} must be 1 or more")
+    lists = {"backends": backend, "ops": op, "excluded_ops": exclude_op, "models": model, "dtypes": dtype}
+    lists |= {"layouts": layout, "corpus": corpus, "imports": imports, "known": known}
+    leeway = {"precision": _scoped(precision), "slack": _scoped(slack), "values": _scoped(values, join=True)}
+    leeway |= {"strict": strict or None, "rtol": rtol, "atol": atol, "oracle": oracle}
+    given = {name: tuple(items) for name, items in lists.items() if items} | {
+        "device": device,
+        "time": _quantity("--time", time, _SECONDS),
+        "cases": cases,
+        "seed": seed,
+        "jobs": jobs,
+        "timeout": _quantity("--timeout", timeout, _SECONDS),
+        "memory": memory and int(_quantity("--memory", memory, _BYTES) or 0),
+        "full_size": full_size or None,
+        "leeway": _set(leeway) or None,
+    }
+    from difftest.commands import run as command
+
+    _exit(command.run(_set(given) | ({"known": ()} if no_known else {}), out, resume, exit_zero, _console()))
+
+
+@app.command()
+def replay(
+    finding: Annotated[Path, typer.Argument(metavar="FINDING", help="A finding's folder, or its id under difftest-out/.")],
+    backend: Annotated[Many, _option("--backend", "NAME|FILE.py:NAME", "In place of the one that it was found on.")] = None,
+    device: Annotated[str | None, _option("--device", "DEVICE", "In place of the one that it was found on.")] = None,
+    timeout: Annotated[str, _option("--timeout", "30s", "For one run, after which it is a hang.")] = "30s",
+) -> None:
+    """Run a finding's case again. Exits with 1 while it stands, and 0 once it is fixed."""
+    seconds = _quantity("--timeout", timeout, _SECONDS) or 0.0
+    from difftest.commands import replay as command
+
+    _exit(command.replay(finding, backend or [], device, seconds, _console()))
+
+
+@app.command("corpus")
+def show_corpus(corpus: Corpus = None, model: Models = None) -> None:
+    """Show what a corpus holds, by operator and by model."""
+    from difftest.commands import listing
+
+    listing.corpus(corpus or [], model or [], _console())
+
+
+@app.command()
+def ops(
+    op: Annotated[Many, _option("--op", "GLOB", "Only these.")] = None,
+    corpus: Corpus = None,
+    imports: Imports = None,
+) -> None:
+    """List the operators that can be generated."""
+    from difftest.commands import listing
+
+    listing.ops(op or [], corpus or [], imports or [], _console())
+
+
+@app.command()
+def backends(device: Annotated[str, _option("--device", "DEVICE", "Default: cpu.")] = "cpu") -> None:
+    """List each backend with its version, or why it cannot run."""
+    from difftest.commands import listing
+
+    listing.backends(device, _console())
+
+
+_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"m": 1 << 20, "mb": 1 << 20, "mib": 1 << 20, "g": 1 << 30, "gb": 1 << 30, "gib": 1 << 30}
+
+
+def _quantity(name: str, text: str | None, units: dict[str, Any]) -> float | None:
+    if text is None:
+        return None
+    parts = re.findall(r"(\d+\.?\d*|\.\d+)\s*([a-z]*)", text.lower())
+    whole = re.fullmatch(r"(\s*(\d+\.?\d*|\.\d+)\s*[a-z]*)+", text.lower()) and all(unit in units for _, unit in parts)
+    if not whole or not (total := sum(float(number) * units[unit] for number, unit in parts)):
+        example = "90s, 10m or 8h" if units is _SECONDS else "512M or 8G"
+        raise UsageError(f"{name} {text!r} is not an amount above zero, such as {example}")
+    return float(total)
+
+
+def _scoped(items: list[str] | None, join: bool = False) -> Any:
+    """`["2", "gradients=4"]` is `{"all": "2", "gradients": "4"}`."""
+    found: dict[str, str] = {}
+    for item in items or ():
+        scope, _, value = item.rpartition("=")
+        scope = scope or "all"
+        found[scope] = f"{found[scope]},{value}" if join and scope in found else value
+    return found or None
+
+
+def _set(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+
+
+def _exit(status: int) -> None:
+    raise typer.Exit(status)
+
+
+def _warn(message: Warning | str, *details: Any, **more: Any) -> None:
+    print(f"difftest: warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    warnings.showwarning = _warn
+    warnings.filterwarnings("ignore", module="torch|onnx")
+    try:
+        app(prog_name="difftest")
+    except UsageError as error:
+        print(f"difftest: error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:
+        traceback.print_exc()
+        print("difftest: it failed itself; please report the traceback above", file=sys.stderr)
+        sys.exit(3)

@@ -1,0 +1,50 @@
+"""`difftest corpus`, `difftest ops` and `difftest backends`."""
+
+import warnings
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from difftest import corpus as corpora
+from difftest.backends import registry
+from difftest.core import dtypes, loading
+from difftest.core.errors import UsageError
+from difftest.engine import devices
+from difftest.report import corpus as corpus_view
+from difftest.strategies import catalogue
+from difftest.strategies.draw import Scope
+
+
+def corpus(paths: Sequence[str], models: Sequence[str], console: Console) -> None:
+    corpus_view.show(corpora.load(paths).of_models(models), console)
+
+
+def ops(globs: Sequence[str], paths: Sequence[str], imports: Sequence[str], console: Console) -> None:
+    loading.import_modules(imports)
+    records = corpora.load(paths)
+    names = catalogue.select(catalogue.names(records), globs, ())
+    table = Table("operator", "models", "dtypes", box=None, pad_edge=False)
+    table.columns[0].no_wrap, table.columns[1].justify = True, "right"
+    with warnings.catch_warnings(action="ignore"):
+        for op in names:
+            taken = catalogue.generator(op, records, Scope()).dtypes()
+            table.add_row(Text(op), str(len(records.models_of(op)) or ""), " ".join(map(dtypes.name, taken)))
+    console.print(table)
+    console.print(f"\n{len(names)} operators")
+
+
+def backends(device_name: str, console: Console) -> None:
+    device = devices.parse(device_name)
+    table = Table("backend", f"on {device}", box=None, pad_edge=False)
+    for name in registry.names():
+        try:
+            backend = registry.load(name)
+            backend.available(device)
+        except UsageError as error:
+            table.add_row(Text(name), Text(str(error), "yellow"))
+        else:
+            found = devices.environment(device, backend.packages)
+            table.add_row(Text(name), ", ".join(f"{key} {found[key]}" for key in ("torch", *backend.packages) if key in found))
+    console.print(table)

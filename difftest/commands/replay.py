@@ -1,0 +1,67 @@
+"""`difftest replay`."""
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from difftest.core import loading
+from difftest.core.errors import UsageError, unknown
+from difftest.core.finding import Finding
+from difftest.core.leeway import Leeway
+from difftest.core.verdict import Verdict
+from difftest.engine import devices, setups, store, stored
+from difftest.engine.bench import Bench
+from difftest.engine.lab import Lab
+from difftest.engine.sandbox import Limits, Sandbox
+from difftest.engine.trials import Trial
+from difftest.report import terminal
+from difftest.strategies.generators import Drawn
+
+
+def replay(path: Path, backends: Sequence[str], device: str | None, timeout: float, console: Console) -> int:
+    path = find(path)
+    loading.import_modules(stored.load(path).setup.get("imports", ()))
+    finding = stored.load(path, with_code=True)
+    if finding.case is None:
+        raise UsageError(f"{finding.id} cannot be replayed: {finding.caveat or 'its function is not in a file'}")
+    terminal.show_finding(finding, console, path if path.is_dir() else path.parent)
+    verdicts = []
+    for spec in backends or [None]:
+        verdicts.append(verdict := judge(finding, spec, device, timeout))
+        word = {"fail": ("still fails", "bold red"), "pass": ("passes", "bold green")}.get(verdict.status, ("was not judged", "bold yellow"))
+        console.print(Text.assemble(f"On {spec or finding.backend} it ", word, f".\n{verdict}"), soft_wrap=True)
+    statuses = {verdict.status for verdict in verdicts}
+    return 1 if "fail" in statuses else 0 if statuses == {"pass"} else 3
+
+
+def find(path: Path) -> Path:
+    """A finding may be named by its id alone; the newest campaign that has it is meant."""
+    if path.exists():
+        return path
+    every = sorted(store.ROOT.glob("*/findings/*"))
+    if named := [folder for folder in every if folder.name == str(path)]:
+        return named[-1]
+    raise unknown("finding", str(path), [folder.name for folder in every], "Give a folder such as DIR/findings/ID.")
+
+
+def judge(finding: Finding, spec: str | None, device: str | None, timeout: float) -> Verdict:
+    assert finding.case is not None
+    lab = functools.partial(_labs, finding, spec, device)
+    where = lab()["replay"].device  # which also raises what is wrong with them, before any process starts
+    trial = Trial.of(Drawn(finding.ops[0], finding.case), [finding.sample], True, bool(finding.setup.get("warmed")))
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Sandbox(lab, where, Path(scratch), Limits(timeout))) as host:
+        return Bench(host, "replay").one(trial).last or Verdict("undecided", message="the build cannot serve these sizes")
+
+
+def _labs(finding: Finding, spec: str | None, device: str | None) -> dict[str, Lab]:
+    assert finding.case is not None
+    loading.import_modules(finding.setup.get("imports", ()))
+    backend = setups.backend({"spec": spec} if spec else finding.setup, finding.case)
+    where = devices.parse(device or finding.setup["device"])
+    backend.prepare(where)
+    return {"replay": Lab(backend, where, Leeway.of(**finding.setup["leeway"]))}

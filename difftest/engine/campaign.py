@@ -1,0 +1,216 @@
+"""The loop under the command line, `check` and the pytest suite: hand out tasks, and take in what they found."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from difftest.core.finding import Finding
+from difftest.core.summary import Event, Finished, Listener, Progress, Summary, Tally
+from difftest.engine.pools import Pool
+from difftest.engine.schedule import Schedule
+from difftest.engine.tasks import Confirm, Explore, Reduce, ReplayKnown, Task
+from difftest.engine.tickets import Ticket
+from difftest.engine.triage import Triage
+from difftest.engine.trials import Result, Trial
+from difftest.strategies.generators import Drawn
+
+# However much there is to reduce, exploring keeps this share of the time.
+EXPLORING_SHARE = 0.35
+_MOST_NOTES = 8  # distinct reasons kept for an operator on a backend
+_MOST_REMEMBERED = 4096  # signatures; repeats come early, among the small ones
+_MOST_HANGS = 4  # each costs a whole timeout
+_MOST_PROBLEMS = 20
+_TICK = 0.25
+
+
+class Campaign:
+    def __init__(
+        self,
+        summary: Summary,
+        schedules: Mapping[str, Schedule],
+        pool: Pool,
+        listeners: Sequence[Listener] = (),
+        known: Sequence[Finding] = (),
+        seconds: float | None = None,
+    ) -> None:
+        self.summary, self._schedules, self._pool, self._listeners = summary, schedules, pool, listeners
+        self._triage = Triage(summary, known, self._emit)
+        self._known = {finding.id: finding for finding in known}
+        self._seconds = math.inf if seconds is None else seconds
+        self._started = time.monotonic() - summary.seconds
+        self._queue: list[Task] = []
+        self._running: list[Task] = []
+        self._spent: Counter[tuple[str, str]] = Counter()  # seconds by backend and kind of task
+        self._done: Counter[tuple[str, str]] = Counter()
+        self._seen: dict[tuple[str, str, bool], set[int]] = {}
+        self._hangs: Counter[tuple[str, str]] = Counter()
+        self._starts: dict[tuple[str, Ticket | Trial], int] = {}
+        # `check` wants one finding, soon, and has its findings reduced even when its time is up.
+        self.stop_at_first = False
+
+    def add(self, backend: str, trials: Sequence[Trial]) -> None:
+        """Trials to run before any that are drawn."""
+        self._queue.append(Explore(backend, trials, stop_at_failure=self.stop_at_first))
+
+    def replay_known(self) -> None:
+        """Known cases go first, which tells which of them have been fixed."""
+        for backend, schedule in self._schedules.items():
+            ops = set(schedule.ops)
+            mine = [one for one in self._known.values() if one.backend == backend and one.case and one.ops[0] in ops]
+            mine = sorted(mine, key=lambda one: one.kind)[schedule.shard[0] :: schedule.shard[1]]
+            size = max(schedule.traits.batch, 24)
+            for group in (mine[start : start + size] for start in range(0, len(mine), size)):
+                trials = [Trial.of(Drawn(one.ops[0], one.case), [one.sample]) for one in group if one.case]
+                self._queue.append(ReplayKnown(backend, trials, known=[one.id for one in group]))
+
+    def stop(self, why: str) -> None:
+        """Safe to call from a signal handler."""
+        self.summary.stopped = why
+
+    def run(self) -> Summary:
+        try:
+            self._progress()
+            while not self.summary.stopped:
+                while self._pool.idle and self._left() > 0 and (task := self._next()):
+                    task.seconds_left = math.inf if self.stop_at_first and not isinstance(task, Explore) else self._left()
+                    self._running.append(task)
+                    self._pool.submit(task)
+                if not self._running or self._left() < -5:
+                    break
+                for task in self._pool.collect(_TICK):
+                    self._take(task)
+                self._progress()
+        except OSError as error:
+            self.stop(f"could not write: {error.strerror or error}")
+        finally:
+            self._pool.close()
+        self._finish()
+        return self.summary
+
+    def _finish(self) -> None:
+        self._left()
+        try:
+            self._triage.close()
+        except OSError as error:
+            self.stop(f"could not write: {error.strerror or error}")
+        self._emit(Finished(self.summary))
+
+    def _left(self) -> float:
+        self.summary.seconds = time.monotonic() - self._started
+        return math.inf if self.stop_at_first and self._triage.backlog else self._seconds - self.summary.seconds
+
+    def _next(self) -> Task | None:
+        exploring = sum(seconds for (_, kind), seconds in self._spent.items() if kind == "Explore")
+        starved = exploring < EXPLORING_SHARE * self._spent.total() and not any(type(t) is Explore for t in self._running)
+        # A failure found now would have to wait behind these, and be reported unreduced.
+        owed = sum(self._usual(backend, "Reduce") for backend in self._triage.backlog) / (len(self._running) + 1)
+        if self.stop_at_first and self.summary.new and not any(f.triggers is None and f.confirmed for f in self.summary.new):
+            return None
+        if self.stop_at_first or not starved or owed > self._left():
+            if task := self._triage.next_task(reduce=True):
+                return task
+        if self.stop_at_first and (self._triage.backlog or self.summary.new):
+            return None
+        return self._triage.next_task(reduce=False) or self._explore() or self._triage.next_task(reduce=True)
+
+    def _usual(self, backend: str, kind: str) -> float:
+        """How long such a task takes."""
+        guess = 0.5 if self._schedules[backend].traits.batch == 1 else 8.0
+        return self._spent[backend, kind] / self._done[backend, kind] if self._done[backend, kind] else guess
+
+    def _explore(self) -> Task | None:
+        if self._queue:
+            return self._queue.pop(0)
+
+        def spent(backend: str) -> float:
+            running = sum(task.backend == backend for task in self._running) * self._usual(backend, "Explore")
+            return running + sum(seconds for (name, _), seconds in self._spent.items() if name == backend)
+
+        for backend in sorted(self._schedules, key=spent):
+            schedule = self._schedules[backend]
+            # Leave time to confirm what the last batch finds.
+            late = self._done[backend, "Explore"] > 1 and self._left() < min(2 * self._usual(backend, "Explore"), 20)
+            start = schedule.cursor
+            if not late and (tickets := schedule.take()):
+                self._starts[backend, tickets[0]] = start
+                stale = {op: [f.triggers for f in self._triage.of(backend, op) if f.triggers] for op in {t.op for t in tickets}}
+                return Explore(backend, tickets, stale, self.stop_at_first)
+        return None
+
+    def _take(self, task: Task) -> None:
+        self._running.remove(next(one for one in self._running if one.number == task.number))
+        self._spent[task.backend, type(task).__name__] += task.seconds  # type: ignore[assignment]
+        self._done[task.backend, type(task).__name__] += 1
+        self._left()
+        if task.problem:
+            self.summary.problems.append(task.problem)
+            if len(self.summary.problems) >= _MOST_PROBLEMS:
+                self.stop("difftest itself failed again and again")
+        if isinstance(task, Confirm | Reduce):
+            self._triage.take(task)
+        elif task.lost:
+            task.lost = False
+            self._queue.append(task)
+        elif isinstance(task, ReplayKnown):
+            self._take_known(task)
+        elif isinstance(task, Explore):
+            self._take_results(task)
+
+    def _take_known(self, task: ReplayKnown) -> None:
+        for index, result in task.results.items():
+            known = next(one for one in self._triage.of(task.backend, result.op) if one.id == task.known[index])
+            if result.failures:
+                self._triage.hit(known)
+            elif result.counts["pass"] and not known.flaky:
+                self.summary.fixed.append(known.id)
+
+    def _take_results(self, task: Explore) -> None:
+        schedule, first = self._schedules[task.backend], task.items[0]
+        if isinstance(first, Ticket) and not task.cut_short:
+            self._starts.pop((task.backend, first), None)
+        # Resuming starts from the first batch that did not finish.
+        unfinished = [start for (backend, _), start in self._starts.items() if backend == task.backend]
+        self.summary.cursors[task.backend] = min(unfinished, default=schedule.cursor)
+        built = [item.op for item in task.items if isinstance(item, Ticket)] if schedule.traits.batch > 1 else []
+        for index, item in enumerate(task.items):
+            if (result := task.results.get(index)) is not None:
+                self._count(task.backend, result)
+                for failure in result.failures:
+                    self._triage.admit(task.backend, failure, list(dict.fromkeys(built)))
+                    self._hangs[task.backend, result.op] += failure.verdict.kind == "hang"
+                if self._hangs[task.backend, result.op] >= _MOST_HANGS and result.op not in schedule.closed:
+                    schedule.closed.add(result.op)
+                    self.summary.left_out.append(f"the rest of {result.op} on {task.backend}: it hung {_MOST_HANGS} times")
+            elif isinstance(item, Ticket) and not (task.cut_short or task.problem or task.stop_at_failure and any(r.failures for r in task.results.values())):
+                schedule.closed.add(item.op)  # it has no more signatures
+
+    def _count(self, backend: str, result: Result) -> None:
+        tally = self.summary.tallies.setdefault((result.op, backend), Tally())
+        tally.counts.update(result.counts)
+        tally.exercised |= result.exercised
+        tally.signatures += self._fresh((result.op, backend, False), result.signatures)
+        tally.judged_signatures += self._fresh((result.op, backend, True), result.judged)
+        tally.notes.update({k: n for k, n in result.notes.items() if k in tally.notes or len(tally.notes) < _MOST_NOTES})
+        self.summary.histogram.update(result.histogram)
+
+    def _fresh(self, key: tuple[str, str, bool], signatures: set[int]) -> int:
+        seen = self._seen.setdefault(key, set())
+        fresh = signatures - seen
+        if len(seen) < _MOST_REMEMBERED:
+            seen |= fresh
+        return len(fresh)
+
+    def _progress(self) -> None:
+        total = sum(schedule.total for schedule in self._schedules.values())
+        handed = sum(self.summary.cursors.values())
+        share = max(self.summary.seconds / self._seconds, handed / total if total else 0.0)
+        doing = Counter(f"{_DOING[type(task)]} on {task.backend}" for task in self._running)
+        self._emit(Progress(self.summary, min(share, 1.0), ", ".join(doing)))
+
+    def _emit(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+
+_DOING: dict[type[Task], str] = {Explore: "exploring", ReplayKnown: "replaying known findings", Confirm: "confirming", Reduce: "reducing"}

@@ -1,0 +1,121 @@
+"""Chooses, among the ways to write a reproducer, the plainest that shows what the finding says."""
+
+import contextlib
+import itertools
+import math
+import runpy
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from difftest.backends.base import Backend
+from difftest.core import loading, source, tensors, watch
+from difftest.core.case import Case
+from difftest.core.finding import Finding
+from difftest.core.leeway import Leeway
+from difftest.core.watch import Watch
+from difftest.report import comparisons, reproducer, spelling
+from difftest.report.comparisons import Facts, Manner
+from difftest.semantics import baseline, operators, relations, validity
+from difftest.semantics.baseline import Subject
+
+# Running a script costs a build, so only this many are tried.
+_MOST_RUNS = 3
+_UNPROVEN = "the script did not fail when it was tried; `difftest replay` still shows the failure"
+
+
+def prove(finding: Finding, backend: Backend, device: torch.device, leeway: Leeway, run: bool) -> tuple[dict[str, bytes], str]:
+    case, evidence = finding.case, finding.verdict.evidence
+    assert case is not None
+    static = case.at(len(case.steps) - 1)
+    fatal = finding.kind in ("crash", "hang") and backend.traits.is_eager
+    facts = Facts(device=str(device), earlier=[validity.ones(case.at(step)) for step in range(len(case.steps) - 1)])
+    facts.autocast, facts.oracle = backend.traits.autocast, leeway.oracle
+    manners = [Manner()]
+    if not fatal:
+        taken = baseline.take(static, finding.sample.values, device, backend.traits.autocast, finding.sample.seed)
+        facts.single, facts.upstream = taken.eager.single, taken.eager.upstream
+        facts.gaps = [] if backend.traits.strides else [i for i, out in enumerate(taken.eager.outputs) if out is None]
+        facts.eager = Subject(evidence.subject, evidence.position).of(taken.eager, finding.sample.values) if evidence.question == "close" else None
+        manners = list(_manners(finding, static, facts, device))
+    tested = backend.related(relations.RELATIONS[evidence.relation]) if evidence.relation else backend
+    assert tested is not None
+    try:
+        script = tested.script(case, device, facts.single)
+        written = [reproducer.write(finding, facts, manner, script.imports, script.lines) for manner in manners]
+    except loading.NotImportable as error:
+        return {}, f"there is no reproducer, because {error}"
+    if not run or finding.kind in ("crash", "hang") or any(not isinstance(c.target, str) for c in case.calls):
+        # The spelling that users write is offered only once it has been seen to fail.
+        return next(files for files, manner in zip(written, manners, strict=True) if manner.spelling is None), ""
+    for files in written[:_MOST_RUNS]:
+        if _fails(files, finding):
+            return files, ""
+    return written[-1], "" if finding.flaky else _UNPROVEN
+
+
+def _manners(finding: Finding, static: Case, facts: Facts, device: torch.device) -> Iterator[Manner]:
+    reference = next((one for one in comparisons.REFERENCES if _agrees(one, finding, static, facts, device)), "literal")
+    poisoned = finding.kind == "memory"
+    if not finding.verdict.evidence.relation:
+        for name in itertools.islice(_spellings(static, finding, device), 1):
+            yield Manner(name, reference, poisoned)
+    yield Manner(None, reference, poisoned)
+    if not poisoned and finding.verdict.evidence.question == "close":
+        yield Manner(None, reference, poisoned=True)
+
+
+def _agrees(reference: str, finding: Finding, static: Case, facts: Facts, device: torch.device) -> bool:
+    """Whether a script that computes its expected value in this way gets the reference's."""
+    evidence = finding.verdict.evidence
+    if evidence.question != "close":
+        return reference == "eager"
+    if facts.autocast and reference == "float64":
+        return False
+    function = source.function([static], str(device), operators.callee)
+    scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan, "fn": lambda *args: function(*args)[0]}
+    scope["inputs"] = scope["later"] = lambda: Watch(static, finding.sample.values, device).tensors
+    with contextlib.suppress(Exception):
+        exec("\n".join(comparisons.expectation(finding, static, facts, Manner(None, reference), {})), scope)
+        found = tensors.snapshot(scope["expected"])
+        found = (torch.view_as_real(found) if found.is_complex() else found)[evidence.element]
+        wanted = torch.tensor(evidence.expected, dtype=torch.float64 if found.is_floating_point() else None).to(found.dtype)
+        if not found.is_floating_point():
+            return bool(found == wanted)
+        return bool(torch.isclose(found.double(), wanted.double(), 0, evidence.tolerance / 8, equal_nan=True))
+    return False
+
+
+def _spellings(static: Case, finding: Finding, device: torch.device) -> Iterator[str]:
+    """Public names under which eager gives the very same outputs."""
+    if len(static.calls) > 1 or not isinstance(op := static.calls[0].target, str) or not op.startswith("aten."):
+        return
+
+    def outputs(callee: Any) -> list[torch.Tensor | None]:
+        seen = Watch(static, finding.sample.values, device)
+        with torch.random.fork_rng(devices=[]):
+            return seen.outcome(operators.execute(static, seen.tensors, device, lambda _: callee)).outputs
+
+    for name, callee in spelling.candidates(op):
+        with contextlib.suppress(Exception):
+            pairs = zip(outputs(callee), outputs(operators.resolve(op)), strict=True)
+            if all(a is b or (a is not None and b is not None and tensors.same_bits(a, b)) for a, b in pairs):
+                yield name
+
+
+def _fails(files: dict[str, bytes], finding: Finding) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        try:
+            runpy.run_path(str(Path(folder, reproducer.SCRIPT)), run_name="__main__")
+        except Exception as error:
+            if finding.kind == "error":
+                return bool(type(error).__name__ == finding.verdict.evidence.expected)
+            return isinstance(error, AssertionError) or finding.verdict.evidence.question == "backward"
+        finally:
+            watch.clean_memory()
+    return False

@@ -1,0 +1,61 @@
+"""Which tickets a backend gets next."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from difftest.core.traits import Traits
+from difftest.engine.tickets import Ticket
+
+# Cases that need no build go out this many at a time, which is a fraction of a second's work.
+_DIRECT_BATCH = 24
+# How many of an operator's cases go together, so that a compiler warms to it and a failure spoils few others.
+_RUN = 2
+
+
+@dataclass
+class Schedule:
+    """Goes round the operators, so that every one is tried early. A cursor is all its state."""
+
+    ops: Sequence[str]
+    traits: Traits
+    seed: int
+    cases: int | None  # signatures for each operator; None goes on for ever
+    shard: tuple[int, int] = (0, 1)
+    records: Sequence[Ticket] | None = None  # these instead, for `--full-size`
+    cursor: int = 0
+    # Operators that have run out of signatures, or that hang so often that they are given up.
+    closed: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.ops = random.Random(self.seed).sample(sorted(self.ops), len(self.ops))
+
+    @property
+    def total(self) -> float:
+        if self.records is not None:
+            return len(self.records)
+        if not self.ops or self.cases is None:
+            return float("inf") if self.ops else 0
+        return -(-self.cases // _RUN) * _RUN * len(self.ops)
+
+    @property
+    def finished(self) -> bool:
+        return self.cursor >= self.total or len(self.closed) == len(self.ops)
+
+    def take(self) -> list[Ticket]:
+        # Those that require gradients are built apart from the rest, so ask for enough to fill a build of each.
+        size = _DIRECT_BATCH if self.traits.batch == 1 else self.traits.batch * (5 if self.traits.gradients else 4) // 4
+        tickets: list[Ticket] = []
+        while len(tickets) < (size if self.records is None else 1) and not self.finished:
+            ticket = self._ticket(self.cursor)
+            mine = self.cursor // _RUN % self.shard[1] == self.shard[0]
+            self.cursor += 1
+            if mine and ticket.op not in self.closed and (self.cases is None or ticket.mode == "record" or ticket.index < self.cases):
+                tickets.append(ticket)
+        return tickets
+
+    def _ticket(self, position: int) -> Ticket:
+        if self.records is not None:
+            return self.records[position]
+        lap, place = divmod(position // _RUN, len(self.ops))
+        return Ticket(self.ops[place], lap * _RUN + position % _RUN, "open" if self.cases is None else "counted")

@@ -1,0 +1,44 @@
+"""A backend that was given as an object, stored so that `difftest replay` can make it again."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from difftest.backends import Backend, Compiled, Eager, Kernels, Onnx, registry
+from difftest.core import literals, loading
+from difftest.core.case import Case
+from difftest.core.errors import UsageError
+from difftest.engine import stored
+
+_CLASSES: dict[str, type[Backend]] = {kind.__name__: kind for kind in (Compiled, Eager, Onnx)}
+
+
+def of(backend: Backend, op: str) -> dict[str, Any]:
+    """Empty where the backend cannot be had from a file."""
+    with contextlib.suppress(loading.NotImportable, TypeError):
+        if type(backend) is Kernels:
+            kernel = next(kernel for target, kernel in backend.kernels.items() if str(target) == op)
+            refuses = [f"{kind.__module__}:{kind.__qualname__}" for kind in backend.refuses]
+            how = {"name": backend.name, "buffers": list(backend.buffers), "gradients": backend.always_gradients}
+            return {"kernel": stored.encode_target(kernel), "refuses": refuses, **how}
+        if type(backend) in _CLASSES.values():
+            settings = {k: v if isinstance(v, Mapping) else literals.to_json(v) for k, v in backend.settings().items()}
+            return {"class": type(backend).__name__, "settings": settings}
+        if backend.name in registry.names():
+            return {"spec": backend.name}
+    return {}
+
+
+def backend(setup: Mapping[str, Any], case: Case) -> Backend:
+    if "spec" in setup:
+        return registry.load(setup["spec"])
+    if "class" in setup:
+        settings = {k: v if k == "options" else literals.from_json(v) for k, v in setup["settings"].items()}
+        return _CLASSES[setup["class"]](**settings)
+    if "kernel" not in setup:
+        raise UsageError("this finding's backend was not in a file that can be loaded again; name one with --backend")
+    kernel = stored.decode_callable(setup["kernel"])
+    refuses = tuple(loading.Location("", *reversed(name.split(":"))).load() for name in setup["refuses"])
+    made = Kernels({case.calls[0].target: kernel}, name=setup["name"], refuses=refuses)
+    made.buffers, made.always_gradients = setup["buffers"], setup["gradients"]
+    return made

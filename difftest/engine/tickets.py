@@ -1,0 +1,115 @@
+"""From a ticket, which is only an operator and a number, to the trial that it stands for."""
+
+import itertools
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from difftest.core.traits import Traits
+from difftest.engine import samples
+from difftest.engine.trials import Trial
+from difftest.semantics import features
+from difftest.strategies.choices import Rejected
+from difftest.strategies.generators import Drawn, Generator
+
+# An operator is taken to have no more signatures after this many draws in a row gave nothing new.
+_PATIENCE = 300
+# Where building is the cost, this many cases are drawn for each that is built.
+_CANDIDATES = 4
+_STEPS = 32
+_WILD_STEPS = 5
+# One in this many cases is built alone, since batching changes fusion; a dynamic one then gets wild steps.
+_ALONE_EVERY = 64
+_WILD_EVERY = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket:
+    op: str
+    index: int
+    # "counted": the index-th distinct signature for this seed, whoever draws it.
+    # "open": whatever seems most worth trying. "record": the corpus' record of that index, at its own size.
+    mode: str = "counted"
+
+
+@dataclass
+class _Stream:
+    """The seeds of an operator's distinct signatures."""
+
+    attempts: list[int] = field(default_factory=list)
+    seen: set[int] = field(default_factory=set)
+    next: int = 0
+    dry: bool = False
+
+
+class Booth:
+    def __init__(self, generator: Callable[[str], Generator], traits: Traits, seed: int) -> None:
+        self._generator, self._traits, self._seed = generator, traits, seed
+        self._streams: dict[str, _Stream] = {}
+        self._tried: set[int] = set()
+        # Says whether a signature would only meet a finding that is already there.
+        self.stale: Callable[[Drawn], bool] = lambda drawn: False
+
+    def trial(self, ticket: Ticket) -> Trial | None:
+        """None if the operator has no such case."""
+        generator, traits = self._generator(ticket.op), self._traits
+        rng = random.Random(f"{self._seed} {ticket.op} {ticket.index} values")
+        if ticket.mode == "record":
+            return Trial(generator.exactly(generator.records()[ticket.index]), [(0, r) for r in samples.recipes(rng, 1)], True, alone=True)
+        drawn = self._counted(ticket) if ticket.mode == "counted" else self._open(ticket)
+        if drawn is None:
+            return None
+        alone = traits.batch > 1 and rng.randrange(_WILD_EVERY if traits.dynamic else _ALONE_EVERY) == 0
+        if traits.dynamic:
+            drawn = generator.extend(drawn, rng, _WILD_STEPS if alone else _STEPS, wild=alone)
+        steps = len(drawn.case.steps)
+        count = min(traits.value_sets, 12 * steps) if traits.dynamic else traits.value_sets
+        if not drawn.case.elements and steps == 1:
+            count = 1  # with no elements to fill, every value set is the same check
+        # A step's first value set is the one most likely to be judged, so steps go round in turn.
+        return Trial(drawn, list(zip(itertools.cycle(range(steps)), samples.recipes(rng, max(count, steps)))), True, alone=alone)
+
+    def _draw(self, op: str, attempt: object) -> Drawn | None:
+        try:
+            return self._generator(op).draw(random.Random(f"{self._seed} {op} {attempt}").randrange)
+        except Rejected:
+            return None
+
+    def _counted(self, ticket: Ticket) -> Drawn | None:
+        stream, drawn, misses = self._streams.setdefault(ticket.op, _Stream()), None, 0
+        patience = _PATIENCE * (10 if self._generator(ticket.op).where else 1)
+        while len(stream.attempts) <= ticket.index and not stream.dry:
+            drawn = self._draw(ticket.op, stream.next)
+            key = drawn and hash(drawn.case if self._traits.strides else drawn.case.dense())
+            if key is None or key in stream.seen:
+                misses += 1
+                stream.dry = misses >= patience
+            else:
+                stream.attempts.append(stream.next)
+                stream.seen.add(key)
+                misses = 0
+            stream.next += 1
+        if ticket.index >= len(stream.attempts):
+            return None
+        return drawn or self._draw(ticket.op, stream.attempts[ticket.index])
+
+    def _open(self, ticket: Ticket) -> Drawn | None:
+        draws = (self._draw(ticket.op, (ticket.index, attempt)) for attempt in range(_PATIENCE))
+        if self._traits.batch == 1:
+            return next(filter(None, draws), None)
+        candidates = list(itertools.islice(filter(None, draws), _CANDIDATES))
+        best = max(candidates, key=lambda drawn: (not self.stale(drawn), self._novelty(drawn)), default=None)
+        if best is not None:
+            self._tried.update(self._combinations(best))
+        return best
+
+    def _novelty(self, drawn: Drawn) -> int:
+        return sum(combination not in self._tried for combination in self._combinations(drawn))
+
+    def _combinations(self, drawn: Drawn) -> Sequence[int]:
+        """Each layout, argument and kind of size, alone and beside the dtype."""
+        found = features.of_signature(drawn.case if self._traits.strides else drawn.case.dense())
+        coarse = {name: value for name, value in found.items() if name != "elements"} | {"length": float(found["length"]) >= 16}
+        # An empty input shows only whether the call is taken, so it earns no more than that.
+        items = [("an empty input", True)] if found["an empty input"] else coarse.items()
+        return [hash((drawn.op, item, dtype)) for item in items for dtype in (None, found["dtype"])]

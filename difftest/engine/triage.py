@@ -1,0 +1,144 @@
+"""Sorts failures into findings: one for each cause."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from difftest.core.finding import Finding, urgency
+from difftest.core.summary import Event, Found, Merged, Summary
+from difftest.engine import investigation
+from difftest.engine.investigation import Lead
+from difftest.engine.tasks import Confirm, Reduce, Task
+from difftest.engine.trials import Failure
+from difftest.semantics import operators
+
+# Failures that resemble a finding whose triggers are not learnt yet wait for them, up to this many.
+_MOST_WAITING = 8
+# After this many findings that resemble each other, their triggers are not telling them apart, and further
+# failures count as hits of the last. Without it, one stubborn operator could take the whole night.
+_MOST_ALIKE = 6
+
+
+@dataclass
+class _Open:
+    """A finding that is still being confirmed or reduced."""
+
+    lead: Lead
+    stage: str = "confirm"  # then "reduce"
+    running: bool = False
+    waiting: list[Failure] = field(default_factory=list)
+
+
+class Triage:
+    def __init__(self, summary: Summary, known: Sequence[Finding], emit: Callable[[Event], None]) -> None:
+        self._summary, self._emit = summary, emit
+        self._open: dict[str, _Open] = {}
+        self._by_stem: dict[tuple[str, str], dict[str, Finding]] = {}
+        for finding in (*(replace(one, known=True, hits=0) for one in known), *summary.findings.values()):
+            self._alike(finding.backend, finding.stem)[finding.id] = finding
+
+    def _alike(self, backend: str, stem: str) -> dict[str, Finding]:
+        return self._by_stem.setdefault((backend, stem), {})
+
+    def of(self, backend: str, op: str) -> list[Finding]:
+        return list(self._alike(backend, operators.stem(op)).values())
+
+    @property
+    def backlog(self) -> list[str]:
+        """The backend of each finding that still needs work."""
+        return [one.lead.finding.backend for one in self._open.values()]
+
+    def admit(self, backend: str, failure: Failure, batch: Sequence[str] = ()) -> None:
+        stem, verdict = operators.stem(failure.drawn.op), failure.verdict
+        alike = [one for one in self._alike(backend, stem).values() if one.resembles(backend, stem, verdict)]
+        for finding in alike:
+            if finding.explains(backend, stem, verdict, failure.features):
+                self.hit(finding)
+                return
+        for one in self._open.values():
+            if one.lead.finding.resembles(backend, stem, verdict):
+                one.lead.finding.hits += 1
+                one.waiting = sorted([*one.waiting, failure], key=_priority)[:_MOST_WAITING]
+                return
+        own = [one for one in alike if not one.known]
+        draft = replace(investigation.draft(backend, failure), seconds_to_find=self._summary.seconds, batch=tuple(batch))
+        # One that an earlier run left unreduced, or that was flaky, gets another chance under its own id.
+        if (unfinished := next((one for one in own if one.triggers is None), None)) and unfinished.hits < 4 * _MOST_ALIKE:
+            draft = replace(draft, id=unfinished.id, hits=unfinished.hits + 1, seconds_to_find=unfinished.seconds_to_find)
+        elif unfinished or len(own) >= _MOST_ALIKE or draft.id in self._summary.findings:
+            self.hit(unfinished or self._summary.findings.get(draft.id) or own[-1])
+            return
+        self._open[draft.id] = _Open(Lead(draft, failure))
+
+    def hit(self, finding: Finding) -> None:
+        finding.hits += 1
+        if finding.id not in self._summary.findings:
+            finding.seconds_to_find = self._summary.seconds
+            self._publish(finding)
+
+    def next_task(self, reduce: bool) -> Task | None:
+        """Confirming comes first, since a finding is announced and stored only then."""
+        for stage in ("confirm", "reduce")[: 1 + reduce]:
+            ready = [one for one in self._open.values() if one.stage == stage and not one.running]
+            if ready:
+                one = min(ready, key=lambda one: _priority(one.lead.failure))
+                one.running = True
+                return (Confirm if stage == "confirm" else Reduce)(one.lead.finding.backend, one.lead)
+        return None
+
+    def take(self, task: Confirm | Reduce) -> None:
+        one = self._open[task.lead.finding.id]
+        one.running, hits = False, one.lead.finding.hits
+        if task.lost or (task.cut_short and isinstance(task, Confirm)):
+            return
+        finding = replace((task.finding if isinstance(task, Reduce) else None) or task.lead.finding, hits=hits)
+        finding.batch = finding.batch if finding.flaky else ()
+        if isinstance(task, Confirm) and finding.confirmed:
+            one.lead, one.stage = Lead(finding, task.lead.failure), "reduce"
+            self._publish(finding)
+            return
+        del self._open[finding.id]
+        twin = self._twin(finding)
+        if twin is None:
+            self._publish(finding)
+        else:
+            self._merge(finding, twin)
+        for failure in one.waiting if finding.triggers is not None or finding.flaky else ():
+            (twin or finding).hits -= 1
+            self.admit(finding.backend, failure)
+
+    def close(self) -> None:
+        """What time did not allow to be confirmed is reported as it stands."""
+        for one in self._open.values():
+            if one.stage == "confirm":
+                self._publish(replace(one.lead.finding, caveat="time ran out before it was run alone"))
+        self._open.clear()
+
+    def _twin(self, finding: Finding) -> Finding | None:
+        """Reduced cases are at the heart of their triggers, so one that meets another's shares its cause."""
+        for other in self._alike(finding.backend, finding.stem).values():
+            if other.id != finding.id and other.triggers is not None:
+                if other.explains(finding.backend, finding.stem, finding.verdict, finding.features):
+                    return other
+                # A known finding masks its own triggers only, never a failure that goes beyond them.
+                wider = finding.explains(other.backend, other.stem, other.verdict, other.features)
+                if wider and not other.known and other.blame == finding.blame:
+                    other.triggers = finding.triggers
+                    return other
+        return None
+
+    def _merge(self, duplicate: Finding, into: Finding) -> None:
+        self._summary.findings.pop(duplicate.id, None)
+        self._alike(duplicate.backend, duplicate.stem).pop(duplicate.id, None)
+        self.hit(into)
+        into.hits += duplicate.hits - 1
+        into.duplicates = [*into.duplicates, duplicate.id]
+        self._emit(Merged(duplicate, into))
+
+    def _publish(self, finding: Finding) -> None:
+        first = finding.id not in self._summary.findings
+        self._summary.findings[finding.id] = self._alike(finding.backend, finding.stem)[finding.id] = finding
+        self._emit(Found(finding, first))
+
+
+def _priority(failure: Failure) -> tuple[object, ...]:
+    return *urgency(failure.verdict, failure.features), failure.case.elements

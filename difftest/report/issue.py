@@ -1,0 +1,66 @@
+"""`issue.md`: a draft for the project whose bug it is. difftest never files it."""
+
+import re
+
+from difftest.core import triggers
+from difftest.core.finding import Finding
+from difftest.report import findings, reproducer
+
+_TRACKERS = {"ONNX Runtime": "microsoft/onnxruntime", "the exporter's": "microsoft/onnxscript"}
+
+
+def tracker(finding: Finding) -> str:
+    if " or " not in finding.blame:
+        for start, name in _TRACKERS.items():
+            if finding.blame.startswith(start) or (start == "ONNX Runtime" and finding.blame.endswith("Provider")):
+                return name
+    return str(finding.setup.get("tracker", ""))
+
+
+def _code(text: str, language: str = "") -> list[str]:
+    fence = "`" * max(3, 1 + max((len(run) for run in re.findall("`+", text)), default=0))
+    return [fence + language, text.rstrip(), fence, ""]
+
+
+def draft(finding: Finding) -> str:
+    lines = [f"<!-- A draft for {where}. Search its issues first. -->"] if (where := tracker(finding)) else []
+    lines += [f"# {', '.join(finding.ops)} on {finding.backend}: {_HEADLINES[finding.kind]}", ""]
+    lines += _code("\n".join([*findings.call_text(finding), *findings.input_text(finding), finding.verdict.message]))
+    if reproducer.SCRIPT in finding.files:
+        lines += ["## Reproducer", "", *_code(finding.files[reproducer.SCRIPT].decode(), "python")]
+    if others := [name for name in finding.files if name != reproducer.SCRIPT]:
+        lines += [f"Attach: {', '.join(others)}.", ""]
+    if finding.verdict.accuracy:
+        lines += ["## Against float64", "", "The largest error in ulps, and the most that rounding could explain:", ""]
+        lines += [f"| | {finding.backend} | eager | budget |", "| --- | --- | --- | --- |"]
+        lines += [
+            f"| {row.label} | {row.backend_ulps:.3g} | {row.eager_ulps:.3g} | {row.budget_ulps:.3g} |"
+            for row in finding.verdict.accuracy
+        ]
+        lines += ["", "The budget already allows any order of summation, wider intermediates and any index among ties.", ""]
+    facts = {
+        "Triggers": "" if finding.triggers is None else triggers.describe(finding.triggers),
+        "Blame": finding.blame and f"{finding.blame}, found by switching off one layer at a time",
+        "Standing": ", ".join(findings.standing(finding)),
+        "Leeway": ", ".join(f"{key} {value}" for key, value in finding.setup.get("leeway", {}).items()),
+        "Note": finding.caveat,
+    }
+    lines += ["## When it happens", "", *(f"- {name}: {fact}" for name, fact in facts.items() if fact), ""]
+    lines += ["## Environment", "", *(f"- {name}: {value}" for name, value in finding.environment.items())]
+    return "\n".join(lines) + "\n"
+
+
+_HEADLINES = {
+    "value": "wrong result",
+    "nonfinite": "a NaN or infinity is gained or lost",
+    "dtype": "wrong dtype",
+    "shape": "wrong shape",
+    "mutation": "an input is not left as eager leaves it",
+    "alias": "memory is not shared as in eager",
+    "memory": "it touches memory outside its inputs",
+    "gradient": "wrong gradient",
+    "nondeterminism": "the result depends on an earlier call",
+    "error": "an error on a valid call",
+    "crash": "a crash on a valid call",
+    "hang": "a hang on a valid call",
+}

@@ -1,0 +1,131 @@
+"""The terminal: live progress, and then a table of results and each finding in a few lines."""
+
+import time
+from collections import Counter
+from pathlib import Path
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from difftest.core.finding import Finding
+from difftest.core.leeway import Leeway
+from difftest.core.summary import Event, Finished, Found, Progress, Summary, Tally
+from difftest.core.verdict import STATUSES
+from difftest.report import findings
+
+# The rest get a line each, and then a count; all are in the report.
+_MOST_IN_FULL = 10
+_MOST_IN_BRIEF = 25
+_MOST_ROWS = 12  # up to this many operators get a row of their own
+_LOG_EVERY = 30.0  # seconds between progress lines, where there is no terminal to redraw
+
+
+class Terminal:
+    def __init__(self, console: Console, folder: Path) -> None:
+        self._console, self._folder = console, folder
+        # Redrawn by events and not by a thread, which would make forking a new worker unsafe.
+        self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
+        self._drawn = time.monotonic()
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Progress):
+            self._progress(event)
+        elif isinstance(event, Found) and event.first and not event.finding.known:
+            line = Text.assemble(("found ", "bold red"), event.finding.id, (f"  {event.finding.verdict.message}", "dim"))
+            self._console.print(line, no_wrap=True, overflow="ellipsis", soft_wrap=not self._console.is_terminal)
+        elif isinstance(event, Finished):
+            self.close()
+            show(event.summary, self._console, self._folder)
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def _progress(self, event: Progress) -> None:
+        if time.monotonic() - self._drawn < (0.2 if self._console.is_terminal else _LOG_EVERY):
+            return
+        self._drawn, summary = time.monotonic(), event.summary
+        status = f"{_clock(summary.seconds)}  {summary.counts().total():,} checks  {len(summary.new)} new findings"
+        if not self._console.is_terminal:
+            self._console.print(Text(f"{event.share:4.0%}  {status}"))
+            return
+        bar = Table.grid(padding=(0, 2))
+        bar.add_row(ProgressBar(1.0, event.share, width=30), Text(status))
+        self._live.start()
+        self._live.update(Group(Text(), _table(summary, False), bar, Text(event.activity, "dim", no_wrap=True)), refresh=True)
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def _table(summary: Summary, by_operator: bool) -> RenderableType:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column("backend", overflow="fold")
+    for heading in ("operator" if by_operator else "operators", "signatures", *STATUSES):
+        table.add_column(heading, justify="left" if heading == "operator" else "right", overflow="fold")
+
+    def add(backend: str, what: str, tallies: list[Tally]) -> None:
+        counts = sum((tally.counts for tally in tallies), Counter[str]())
+        cells = [Text(f"{counts[s]:,}", "red" if s == "fail" and counts[s] else "" if counts[s] else "dim") for s in STATUSES]
+        table.add_row(Text(backend), Text(what), f"{sum(tally.signatures for tally in tallies):,}", *cells)
+
+    for backend in summary.backends:
+        own = {op: tally for (op, name), tally in sorted(summary.tallies.items()) if name == backend.name}
+        for op in own if by_operator else ():
+            add(backend.name, op, [own[op]])
+        if not by_operator or not own:
+            add(backend.name, f"{sum(bool(t.judged) for t in own.values())}/{len(backend.ops)}", list(own.values()))
+    return table
+
+
+def show_finding(finding: Finding, console: Console, folder: Path | None) -> None:
+    console.print(Text(findings.title(finding), "bold yellow" if finding.known else "bold red"), soft_wrap=True)
+    for label, text in findings.details(finding, folder):
+        console.print(Text.assemble((f"  {label:<10}", "dim"), text), soft_wrap=True)
+    console.print()
+
+
+def show(summary: Summary, console: Console, folder: Path) -> None:
+    new = summary.new
+    console.print()
+    for finding in new[:_MOST_IN_FULL]:
+        show_finding(finding, console, folder / "findings" / finding.id)
+    for finding in new[_MOST_IN_FULL:][:_MOST_IN_BRIEF]:
+        console.print(Text.assemble((finding.id, "red"), f"  {finding.verdict.message}"), no_wrap=True, overflow="ellipsis")
+    if len(new) > _MOST_IN_FULL:
+        more = len(new) - _MOST_IN_FULL - _MOST_IN_BRIEF
+        console.print(f"and {more} more\n" if more > 0 else "")
+    console.print(_table(summary, sum(len(backend.ops) for backend in summary.backends) <= _MOST_ROWS))
+    console.print()
+    for line in remarks(summary):
+        console.print(Text(line, "yellow"), soft_wrap=True)
+    known = len(summary.findings) - len(new)
+    verdict = f"{len(new)} new finding{'s' * (len(new) != 1)}" + f", {known} known" * bool(known)
+    verdict += f", {len(summary.fixed)} fixed" * bool(summary.fixed)
+    style = "bold red" if new or summary.silent_backends() or summary.problems else "bold green"
+    console.print(Text.assemble((verdict, style), f" in {_clock(summary.seconds)}. Report: {folder}"), soft_wrap=True)
+
+
+def remarks(summary: Summary) -> list[str]:
+    """Whatever keeps a result from meaning all that it seems to."""
+    lines = [f"Stopped early: {summary.stopped}. --resume carries on."] * bool(summary.stopped)
+    lines += [f"Leeway: {Leeway.of(**summary.settings['leeway'])}"] if summary.settings.get("leeway") else []
+    for backend in summary.backends:
+        own = {op: tally for (op, name), tally in summary.tallies.items() if name == backend.name}
+        lines += [f"{backend.name}: {note}" for note in backend.notes]
+        if backend.not_tested:
+            lines.append(f"{backend.name}: not tested, since it cannot show them: {', '.join(backend.not_tested)}")
+        if handed := sum("handed to ATen" in tally.notes for tally in own.values()):
+            lines.append(f"{backend.name}: {handed} operator{'s' * (handed > 1)} ran, at least in part, as ATen's own kernels")
+        if backend.name in summary.silent_backends():
+            reasons = sum((tally.notes for tally in own.values()), Counter[str]()).most_common(1)
+            lines.append(f"{backend.name}: nothing was judged. {reasons[0][0] if reasons else 'No check finished in the time given.'}")
+    lines += [f"Left out: {what}" for what in summary.left_out[:5]]
+    lines += [f"Left out: {len(summary.left_out) - 5} more, listed in report.json"] * (len(summary.left_out) > 5)
+    if summary.problems:
+        lines.append(f"difftest itself failed {len(summary.problems)} time(s); please report this:\n{summary.problems[0]}")
+    return lines
