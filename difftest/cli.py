@@ -15,11 +15,18 @@ from difftest.core.errors import UsageError
 if TYPE_CHECKING:
     from rich.console import Console
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 Many = list[str] | None
-Corpus = Annotated[Many, typer.Option("--corpus", metavar="PATH", help="Traces or recordings, in place of the shipped corpus.")]
+Corpus = Annotated[
+    Many,
+    typer.Option("--corpus", metavar="PATH", help="Traces or recordings, in place of the shipped corpus."),
+]
 Models = Annotated[Many, typer.Option("--model", metavar="GLOB", help="Only what these models call.")]
-Imports = Annotated[Many, typer.Option("--import", metavar="MODULE", help="A plug-in to load in workers and reproducers.")]
+Imports = Annotated[
+    Many, typer.Option("--import", metavar="MODULE", help="A plug-in to load in workers and reproducers.")
+]
 
 
 def _option(name: str, metavar: str | None, help: str) -> Any:
@@ -33,7 +40,9 @@ def _version(asked: bool) -> None:
 
 
 @app.callback()
-def _top(version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False) -> None:
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
     """Differential testing for PyTorch operators.
 
     Exit status: 0 nothing new, 1 new findings, 2 wrong usage or input, 3 difftest failed or judged nothing.
@@ -42,35 +51,67 @@ def _top(version: Annotated[bool, typer.Option("--version", callback=_version, h
 
 @app.command()
 def run(
-    backend: Annotated[Many, _option("--backend", "NAME|FILE.py:NAME", "What to test. Default: compiled and onnx.")] = None,
-    op: Annotated[Many, _option("--op", "GLOB", "Operators to test, such as 'aten.add.*'. Default: all.")] = None,
+    backend: Annotated[
+        Many, _option("--backend", "NAME|FILE.py:NAME", "What to test. Default: compiled and onnx.")
+    ] = None,
+    op: Annotated[
+        Many, _option("--op", "GLOB", "Operators to test, such as 'aten.add.*'. Default: all.")
+    ] = None,
     exclude_op: Annotated[Many, _option("--exclude-op", "GLOB", "Operators to leave out.")] = None,
     model: Models = None,
     dtype: Annotated[Many, _option("--dtype", "NAME", "Only these dtypes.")] = None,
-    layout: Annotated[Many, _option("--layout", "NAME", "Only these layouts. 'far' crosses 2^31 elements.")] = None,
+    layout: Annotated[
+        Many, _option("--layout", "NAME", "Only these layouts. 'far' crosses 2^31 elements.")
+    ] = None,
     corpus: Corpus = None,
-    device: Annotated[str | None, _option("--device", "DEVICE", "Any torch.device string. Default: cpu.")] = None,
+    device: Annotated[
+        str | None, _option("--device", "DEVICE", "Any torch.device string. Default: cpu.")
+    ] = None,
     imports: Imports = None,
-    time: Annotated[str | None, _option("--time", "90s|10m|8h", "For the whole campaign. Default: 10m, unless --cases.")] = None,
+    time: Annotated[
+        str | None, _option("--time", "90s|10m|8h", "For the whole campaign. Default: 10m, unless --cases.")
+    ] = None,
     cases: Annotated[int | None, _option("--cases", "N", "Signatures for each operator and backend.")] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Default: a new one.")] = None,
     max_calls: Annotated[int, _option("--max-calls", "N", "Calls in one case. Only 1 is implemented.")] = 1,
     jobs: Annotated[int | None, _option("--jobs", "N", "Workers. Default: one for each core.")] = None,
-    timeout: Annotated[str | None, _option("--timeout", "30s", "For one run, after which it is a hang.")] = None,
-    memory: Annotated[str | None, _option("--memory", "8G", "For one worker. Default: a share of the machine's.")] = None,
-    full_size: Annotated[bool, _option("--full-size", None, "Replay records at their recorded size.")] = False,
-    precision: Annotated[Many, _option("--precision", "[FOR=]NAME", "Allow rounding as in tf32, float16 or bfloat16.")] = None,
-    slack: Annotated[Many, _option("--slack", "[FOR=]FACTOR", "Widen the budget. FOR is a dtype, or 'gradients'.")] = None,
-    values: Annotated[Many, _option("--values", "[FOR=]KIND", "Only 'finite' values, or 'no-subnormals'.")] = None,
-    strict: Annotated[bool, _option("--strict", None, "Also judge output strides, signed zeros and bitwise reruns.")] = False,
-    rtol: Annotated[float | None, _option("--rtol", "X", "A flat relative tolerance, in place of the budget.")] = None,
-    atol: Annotated[float | None, _option("--atol", "X", "A flat absolute tolerance, in place of the budget.")] = None,
-    oracle: Annotated[str | None, _option("--oracle", "FILE.py:NAME", "Your own function of (actual, expected).")] = None,
+    timeout: Annotated[
+        str | None, _option("--timeout", "30s", "For one run, after which it is a hang.")
+    ] = None,
+    memory: Annotated[
+        str | None, _option("--memory", "8G", "For one worker. Default: a share of the machine's.")
+    ] = None,
+    full_size: Annotated[
+        bool, _option("--full-size", None, "Replay records at their recorded size.")
+    ] = False,
+    precision: Annotated[
+        Many, _option("--precision", "[FOR=]NAME", "Allow rounding as in tf32, float16 or bfloat16.")
+    ] = None,
+    slack: Annotated[
+        Many, _option("--slack", "[FOR=]FACTOR", "Widen the budget. FOR is a dtype, or 'gradients'.")
+    ] = None,
+    values: Annotated[
+        Many, _option("--values", "[FOR=]KIND", "Only 'finite' values, or 'no-subnormals'.")
+    ] = None,
+    strict: Annotated[
+        bool, _option("--strict", None, "Also judge output strides, signed zeros and bitwise reruns.")
+    ] = False,
+    rtol: Annotated[
+        float | None, _option("--rtol", "X", "A flat relative tolerance, in place of the budget.")
+    ] = None,
+    atol: Annotated[
+        float | None, _option("--atol", "X", "A flat absolute tolerance, in place of the budget.")
+    ] = None,
+    oracle: Annotated[
+        str | None, _option("--oracle", "FILE.py:NAME", "Your own function of (actual, expected).")
+    ] = None,
     out: Annotated[Path | None, _option("--out", "DIR", "Default: a new folder under difftest-out/.")] = None,
     resume: Annotated[bool, _option("--resume", None, "Carry on the campaign in --out.")] = False,
     known: Annotated[Many, _option("--known", "DIR", "Known findings, in place of the shipped ones.")] = None,
     no_known: Annotated[bool, _option("--no-known", None, "Treat every finding as new.")] = False,
-    exit_zero: Annotated[bool, _option("--exit-zero", None, "Exit with 0 even if there are new findings.")] = False,
+    exit_zero: Annotated[
+        bool, _option("--exit-zero", None, "Exit with 0 even if there are new findings.")
+    ] = False,
 ) -> None:
     """Run a campaign."""
     if known and no_known:
@@ -102,9 +143,15 @@ def run(
 
 @app.command()
 def replay(
-    finding: Annotated[Path, typer.Argument(metavar="FINDING", help="A finding's folder, or its id under difftest-out/.")],
-    backend: Annotated[Many, _option("--backend", "NAME|FILE.py:NAME", "In place of the one that it was found on.")] = None,
-    device: Annotated[str | None, _option("--device", "DEVICE", "In place of the one that it was found on.")] = None,
+    finding: Annotated[
+        Path, typer.Argument(metavar="FINDING", help="A finding's folder, or its id under difftest-out/.")
+    ],
+    backend: Annotated[
+        Many, _option("--backend", "NAME|FILE.py:NAME", "In place of the one that it was found on.")
+    ] = None,
+    device: Annotated[
+        str | None, _option("--device", "DEVICE", "In place of the one that it was found on.")
+    ] = None,
     timeout: Annotated[str, _option("--timeout", "30s", "For one run, after which it is a hang.")] = "30s",
 ) -> None:
     """Run a finding's case again. Exits with 1 while it stands, and 0 once it is fixed."""
@@ -150,7 +197,9 @@ def _quantity(name: str, text: str | None, units: dict[str, Any]) -> float | Non
     if text is None:
         return None
     parts = re.findall(r"(\d+\.?\d*|\.\d+)\s*([a-z]*)", text.lower())
-    whole = re.fullmatch(r"(\s*(\d+\.?\d*|\.\d+)\s*[a-z]*)+", text.lower()) and all(unit in units for _, unit in parts)
+    whole = re.fullmatch(r"(\s*(\d+\.?\d*|\.\d+)\s*[a-z]*)+", text.lower()) and all(
+        unit in units for _, unit in parts
+    )
     if not whole or not (total := sum(float(number) * units[unit] for number, unit in parts)):
         example = "90s, 10m or 8h" if units is _SECONDS else "512M or 8G"
         raise UsageError(f"{name} {text!r} is not an amount above zero, such as {example}")

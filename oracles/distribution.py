@@ -40,11 +40,16 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
         return None
     runs = [outcomes[name] for name in (MAIN, *plan(check))]
     runs = [run for run in runs if run.error is None and metadata.compare(check, run) is None]
-    outputs = [torch.stack([t for run in runs if (t := run.outputs[i]) is not None]) for i in metadata.judged_outputs(check)]
+    outputs = [
+        torch.stack([t for run in runs if (t := run.outputs[i]) is not None])
+        for i in metadata.judged_outputs(check)
+    ]
     if not outputs[0].numel():
         return Verdict("pass")
     call = check.case.calls[0]
-    found = law(operators.bind(str(call.target), *operators.arguments(call, check.values, (), tensors.CPU)), outputs)
+    found = law(
+        operators.bind(str(call.target), *operators.arguments(call, check.values, (), tensors.CPU)), outputs
+    )
     below, above, possible = torch.broadcast_tensors(found.below, found.above, found.possible)
     if not possible.all():
         return fail("value", "it gives values that this random operator never gives", question="distribution")
@@ -56,7 +61,10 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
         below = above = below + spot * (above - below)
     count = below.numel()
     ranks = torch.arange(1, count + 1) / count
-    gap = max(float((ranks - above.flatten().sort().values).max()), float((below.flatten().sort().values - ranks).max()))
+    gap = max(
+        float((ranks - above.flatten().sort().values).max()),
+        float((below.flatten().sort().values - ranks).max()),
+    )
     # The Dvoretzky-Kiefer-Wolfowitz bound, in the form that holds for draws from unequal distributions.
     bound = math.sqrt(math.log(2 * math.e / FALSE_ALARM) / (2 * count)) + _COARSENESS
     if gap > bound:

@@ -20,7 +20,11 @@ def compare(check: Check, outcome: Outcome) -> Verdict | None:
         message = f"it returns {len(outcome.outputs)} values, expected {len(eager.outputs)}"
         return fail("shape", message, question="count")
     for index in judged_outputs(check):
-        expected, actual, label = eager.outputs[index], outcome.outputs[index], check.label(Subject("output", index))
+        expected, actual, label = (
+            eager.outputs[index],
+            outcome.outputs[index],
+            check.label(Subject("output", index)),
+        )
         assert expected is not None
         if actual is None:
             return fail("shape", f"{label} is not a tensor", question="shape", position=index)
@@ -36,7 +40,9 @@ def compare(check: Check, outcome: Outcome) -> Verdict | None:
 
 def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
     outcome, eager = outcomes[MAIN], check.baseline.eager
-    if (failure := compare(check, outcome)) is not None or not ("strides" in check.leeway.strict and check.traits.strides):
+    if (failure := compare(check, outcome)) is not None or not (
+        "strides" in check.leeway.strict and check.traits.strides
+    ):
         return failure
     for index in judged_outputs(check):
         output = eager.outputs[index]
@@ -44,7 +50,12 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
         pairs = zip(output.shape, outcome.strides[index], eager.strides[index], strict=False)
         if output.numel() and any(size > 1 and ours != theirs for size, ours, theirs in pairs):
             message = f"has strides {list(outcome.strides[index])}, expected {list(eager.strides[index])}"
-            return fail("shape", f"{check.label(Subject('output', index))} {message}", question="strides", position=index)
+            return fail(
+                "shape",
+                f"{check.label(Subject('output', index))} {message}",
+                question="strides",
+                position=index,
+            )
     return None
 
 

@@ -16,7 +16,9 @@ def judge_mutation(check: Check, outcomes: Outcomes) -> Verdict | None:
             got, wanted = (list(one.reshaped.get(index, item.sizes)) for one in (outcome, eager))
             message = f"{item.name} has shape {got} afterwards, expected {wanted}"
             return fail("mutation", message, question="shape", subject="input", position=index)
-        overwritten = any(check.clobbered(i) for i, other in enumerate(check.case.inputs) if other.storage == item.storage)
+        overwritten = any(
+            check.clobbered(i) for i, other in enumerate(check.case.inputs) if other.storage == item.storage
+        )
         if index in outcome.changed and index not in written and not overwritten:
             message = f"it changes {item.name}, which eager leaves as it is"
             return fail("mutation", message, question="equal", subject="input", position=index)
@@ -31,7 +33,11 @@ def judge_aliasing(check: Check, outcomes: Outcomes) -> Verdict | None:
     if freedoms.view_or_copy(check.case):
         return None
     for index in metadata.judged_outputs(check):
-        ours, theirs, label = outcome.aliases[index], eager.aliases[index], check.label(Subject("output", index))
+        ours, theirs, label = (
+            outcome.aliases[index],
+            eager.aliases[index],
+            check.label(Subject("output", index)),
+        )
         if ours != theirs and not (ours is not None and check.clobbered(ours)):
             position = ours if ours is not None else theirs
             assert position is not None

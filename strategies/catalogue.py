@@ -41,7 +41,9 @@ def matching(glob: str, known: Iterable[str]) -> list[str]:
     forms = (glob, f"{glob}.*", f"*.{glob}", f"*.{glob}.*")
     known = list(known)
     for form in forms:
-        if found := [op for op in known if fnmatch.fnmatchcase(op, form) and (form in forms[:2] or _whole(op, form))]:
+        if found := [
+            op for op in known if fnmatch.fnmatchcase(op, form) and (form in forms[:2] or _whole(op, form))
+        ]:
             return found
     return []
 
@@ -56,7 +58,12 @@ def select(known: Sequence[str], globs: Sequence[str], excluded: Sequence[str]) 
         found = matching(glob, known) or ([glob] if operators.exists(glob) else [])
         if not found:
             short = glob.removeprefix("aten.")
-            raise unknown("operator", glob if "." in short else f"aten.{short}.default", known, "`difftest ops` lists them.")
+            raise unknown(
+                "operator",
+                glob if "." in short else f"aten.{short}.default",
+                known,
+                "`difftest ops` lists them.",
+            )
         return found
 
     chosen = {op for glob in globs for op in expand(glob)} if globs else set(known)

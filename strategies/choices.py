@@ -28,7 +28,9 @@ class Choice:
 class Choices:
     """Answers from `given` where it has them, else from `source`, else the simplest."""
 
-    def __init__(self, source: Source | None = None, given: Mapping[str, Any] | None = None, faithful: bool = False) -> None:
+    def __init__(
+        self, source: Source | None = None, given: Mapping[str, Any] | None = None, faithful: bool = False
+    ) -> None:
         self.faithful = faithful  # keep all that a record says, its sizes included
         self.source = source
         self.given = given or {}

@@ -50,7 +50,9 @@ def operator_name(op: object) -> str:
 
 
 def load_corpus(paths: Paths) -> corpora.Corpus:
-    return corpora.load([os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)])
+    return corpora.load(
+        [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    )
 
 
 def _known(what: str, given: Names, known: Sequence[str]) -> list[str]:
@@ -117,7 +119,10 @@ class Example:
     def __repr__(self) -> str:
         call = source.definition(self._case, "fn", str(self._device))[-1].removeprefix("    return ")
         names = source.parameter_names(self._case)
-        shown = (f"{name}={value!r} with strides {item.strides}" for name, item, value in zip(names, self._case.inputs, self._values, strict=False))
+        shown = (
+            f"{name}={value!r} with strides {item.strides}"
+            for name, item, value in zip(names, self._case.inputs, self._values, strict=False)
+        )
         return f"Example({', '.join([call, *shown])})"
 
 

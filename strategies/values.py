@@ -134,7 +134,11 @@ def _integers(value_class: str, o: _Order) -> NDArray[np.generic]:
     if value_class in ("wide", "nan"):
         return between(least, most) >> o.rng.integers(0, o.dtype.itemsize * 8 - 2, o.count)
     whole = [int(value) for value in o.scalars if least <= value <= most]
-    return o.sprinkle(whole or [0], between(-reach, reach)) if value_class == "scalar" else between(-reach, reach)
+    return (
+        o.sprinkle(whole or [0], between(-reach, reach))
+        if value_class == "scalar"
+        else between(-reach, reach)
+    )
 
 
 def elements(

@@ -41,7 +41,12 @@ class Compiled(Backend):
         self.autocast = None if autocast is None else dtypes.parse(autocast)
         variant = mode if backend == "inductor" else getattr(backend, "__name__", str(backend))
         self.name = ("compiled-dynamic" if dynamic else "compiled") + (f":{variant}" if variant else "")
-        self.traits = Traits(dynamic=dynamic, batch=16 if dynamic else 32, value_sets=64 if dynamic else 32, autocast=self.autocast)
+        self.traits = Traits(
+            dynamic=dynamic,
+            batch=16 if dynamic else 32,
+            value_sets=64 if dynamic else 32,
+            autocast=self.autocast,
+        )
 
     def settings(self) -> dict[str, Any]:
         usual = {"backend": "inductor", "mode": None, "options": None, "dynamic": False, "autocast": None}
@@ -60,13 +65,17 @@ class Compiled(Backend):
                 raise unknown("torch.compile backend or mode", self.backend, names)
             return
         compiler = os.environ.get("CXX", "g++")
-        if device.type == "cpu" and not (shutil.which(compiler) or ("CXX" not in os.environ and shutil.which("clang++"))):
+        if device.type == "cpu" and not (
+            shutil.which(compiler) or ("CXX" not in os.environ and shutil.which("clang++"))
+        ):
             raise UsageError(
                 f"{self.name} cannot run: Inductor needs a C++ compiler and {compiler} was not found. "
                 "Install one (apt install g++), or point CXX at it."
             )
         if device.type == "cuda" and importlib.util.find_spec("triton") is None:
-            raise UsageError(f"{self.name} cannot run on {device}: Inductor needs Triton (pip install triton)")
+            raise UsageError(
+                f"{self.name} cannot run on {device}: Inductor needs Triton (pip install triton)"
+            )
 
     def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
         return _Graph(self, jobs, device)
@@ -103,7 +112,11 @@ class Compiled(Backend):
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         keywords = self.keywords([case])
-        text = [f"{key}={value!r}" for key, value in keywords.items() if key != "backend" or isinstance(value, str)]
+        text = [
+            f"{key}={value!r}"
+            for key, value in keywords.items()
+            if key != "backend" or isinstance(value, str)
+        ]
         imports: list[str] = []
         if callable(self.backend):
             imports, name = loading.script_for(self.backend)
@@ -149,7 +162,9 @@ class _Graph(Build):
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself on stderr
         with torch.autograd.profiler.profile(use_kineto=False) as profile:
             self._call({})
-        self._called = {event.name.removeprefix("aten::").removesuffix("_") for event in profile.function_events}
+        self._called = {
+            event.name.removeprefix("aten::").removesuffix("_") for event in profile.function_events
+        }
 
     def run(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
         results = self._call(arguments)
@@ -160,7 +175,9 @@ class _Graph(Build):
         return [HANDED_TO_ATEN] if self._backend.backend == "inductor" and stems <= self._called else []
 
     def _call(self, arguments: Mapping[int, Arguments]) -> Sequence[Any]:
-        given = (arguments[slot] if slot in arguments else job.example() for slot, job in enumerate(self._jobs))
+        given = (
+            arguments[slot] if slot in arguments else job.example() for slot, job in enumerate(self._jobs)
+        )
         flat = [item for items in given for item in items]
         with self._context():
             *results, traced = self._compiled(*flat)

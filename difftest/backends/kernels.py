@@ -37,10 +37,14 @@ class Kernels(Backend):
         for key, kernel in kernels.items():
             target = str(key) if isinstance(key, OpOverload) else key
             if not isinstance(target, str | Function):
-                raise UsageError(f"{name}: {key!r} is not an operator. Name one overload, as 'aten.add.Tensor'.")
+                raise UsageError(
+                    f"{name}: {key!r} is not an operator. Name one overload, as 'aten.add.Tensor'."
+                )
             operators.callee(target)
             if not callable(kernel):
-                raise UsageError(f"{name}: the kernel for {target} is a {type(kernel).__name__}, not a callable")
+                raise UsageError(
+                    f"{name}: the kernel for {target} is a {type(kernel).__name__}, not a callable"
+                )
             self.kernels[target] = kernel
             self._keys[target] = f"torch.ops.{key}" if isinstance(key, OpOverload) else repr(key)
         # Where the dict came from, if from a file: its values may then be lambdas and closures.
@@ -93,7 +97,9 @@ class Kernels(Backend):
             return f"{kernel}({', '.join(arguments)})"
 
         first = [*source.copy_of(self.relation), ""] if self.relation else []
-        return Script([*first, *source.definition(self._as_called(case), "tested", str(device), speller)], imports)
+        return Script(
+            [*first, *source.definition(self._as_called(case), "tested", str(device), speller)], imports
+        )
 
     def related(self, relation: Callable[..., Any]) -> Backend | None:
         if self.buffers:

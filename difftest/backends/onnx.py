@@ -38,7 +38,13 @@ class Onnx(Backend):
         self.opset, self.optimize, self.dynamic = opset, optimize, dynamic
         self.name = "onnx-dynamic" if dynamic else "onnx"
         self.traits = Traits(
-            strides=False, mutation=False, aliasing=False, gradients=False, dynamic=dynamic, batch=4 if dynamic else 96, value_sets=64 if dynamic else 16
+            strides=False,
+            mutation=False,
+            aliasing=False,
+            gradients=False,
+            dynamic=dynamic,
+            batch=4 if dynamic else 96,
+            value_sets=64 if dynamic else 16,
         )
         # Set only on the variants that place the blame: "unoptimised", or "reference" for ONNX's own evaluator.
         self._runtime = "default"
@@ -52,7 +58,9 @@ class Onnx(Backend):
         onnx_batch.preload()
 
     def available(self, device: torch.device) -> None:
-        missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]
+        missing = [
+            name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)
+        ]
         if missing:
             raise UsageError(f"{self.name} cannot run: pip install {' '.join(missing)}")
         present = _onnxruntime().get_available_providers()
@@ -84,7 +92,9 @@ class Onnx(Backend):
         _refuse_complex(job)
         if job.case.steps[0].scalars:
             raise NotImplementedError("an ONNX model takes no Python scalars")
-        shapes = {"dynamic_shapes": (_dynamic_shapes(job.case, torch.export.Dim.AUTO),)} if self.dynamic else {}
+        shapes = (
+            {"dynamic_shapes": (_dynamic_shapes(job.case, torch.export.Dim.AUTO),)} if self.dynamic else {}
+        )
         program = torch.onnx.export(_module([job]), _on_cpu(job), verbose=False, **self._keywords(), **shapes)
         assert program is not None and program.exported_program is not None
         runner = self._runner(program.model_proto, device)
@@ -106,11 +116,17 @@ class Onnx(Backend):
         from onnxruntime.capi import onnxruntime_pybind11_state as states
         from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-        kinds = (NotImplementedError, states.NotImplemented, GuardOnDataDependentSymNode, onnx_batch.no_translation())
+        kinds = (
+            NotImplementedError,
+            states.NotImplemented,
+            GuardOnDataDependentSymNode,
+            onnx_batch.no_translation(),
+        )
         # The runtime has no exception types for "ONNX lacks this dtype" and "the provider lacks this node".
         phrases = ("Type Error: Type 'tensor(", "fallback to CPU EP has been explicitly disabled")
         return any(
-            isinstance(cause, kinds) or any(phrase in str(cause) for phrase in phrases) for cause in causes(error)
+            isinstance(cause, kinds) or any(phrase in str(cause) for phrase in phrases)
+            for cause in causes(error)
         )
 
     def layers(self) -> Sequence[tuple[str, Backend | None]]:
@@ -148,7 +164,9 @@ class Onnx(Backend):
         return Script(lines, [] if providers == [_CPU] else ["import onnxruntime"])
 
     def _keywords(self) -> dict[str, Any]:
-        return ({"opset_version": self.opset} if self.opset else {}) | ({} if self.optimize else {"optimize": False})
+        return ({"opset_version": self.opset} if self.opset else {}) | (
+            {} if self.optimize else {"optimize": False}
+        )
 
     def _providers(self, device: torch.device) -> list[str]:
         return self.providers or [f"{device.type.upper()}ExecutionProvider"]
@@ -166,12 +184,17 @@ class Onnx(Backend):
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         if _CPU not in providers:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        per_provider = [{"use_tf32": "0", "device_id": str(device.index or 0)} if "CUDA" in p else {} for p in providers]
+        per_provider = [
+            {"use_tf32": "0", "device_id": str(device.index or 0)} if "CUDA" in p else {} for p in providers
+        ]
         session = ort.InferenceSession(model.SerializeToString(), options, providers, per_provider)
         session.disable_fallback()
 
         def run(*arguments: torch.Tensor) -> list[torch.Tensor]:
-            feed = {name: onnx_batch.to_runtime(tensors.snapshot(t)) for name, t in zip(names, arguments, strict=True)}
+            feed = {
+                name: onnx_batch.to_runtime(tensors.snapshot(t))
+                for name, t in zip(names, arguments, strict=True)
+            }
             return [onnx_batch.from_runtime(value) for value in session.run_with_ort_values(None, feed)]
 
         return run
@@ -205,7 +228,10 @@ def _module(jobs: Sequence[Job]) -> torch.nn.Module:
 
     class Model(torch.nn.Module):
         def forward(self, *arguments: torch.Tensor) -> Any:
-            return [[leaf for leaf in tensors.flatten(one) if leaf is not None] for one in function(*arguments)[:-1]]
+            return [
+                [leaf for leaf in tensors.flatten(one) if leaf is not None]
+                for one in function(*arguments)[:-1]
+            ]
 
     model = Model().eval()
     # A user's module must be a child, or its weights are traced as constants of unknown origin.

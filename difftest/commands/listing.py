@@ -46,5 +46,8 @@ def backends(device_name: str, console: Console) -> None:
             table.add_row(Text(name), Text(str(error), "yellow"))
         else:
             found = devices.environment(device, backend.packages)
-            table.add_row(Text(name), ", ".join(f"{key} {found[key]}" for key in ("torch", *backend.packages) if key in found))
+            table.add_row(
+                Text(name),
+                ", ".join(f"{key} {found[key]}" for key in ("torch", *backend.packages) if key in found),
+            )
     console.print(table)

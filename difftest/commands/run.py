@@ -33,17 +33,24 @@ def run(given: dict[str, Any], out: Path | None, resume: bool, exit_zero: bool, 
     settings = _resumed(earlier, given) if earlier else _fresh(given)
     plan = planning.plan(settings)
     known = plan.known()
-    with contextlib.closing(store.Store(out, resume)) as folder, contextlib.closing(Terminal(console, folder.folder)) as terminal:
+    with (
+        contextlib.closing(store.Store(out, resume)) as folder,
+        contextlib.closing(Terminal(console, folder.folder)) as terminal,
+    ):
         summary = earlier or plan.summary()
         summary.settings = settings.to_json()
         console.print(Text(_opening(summary, settings, folder.folder)), soft_wrap=True)
-        pool = Processes(functools.partial(planning.worker, settings, folder.scratch), settings.jobs, plan.device)
+        pool = Processes(
+            functools.partial(planning.worker, settings, folder.scratch), settings.jobs, plan.device
+        )
         # The store listens first, so that nothing is announced before it is safe.
         campaign = Campaign(summary, plan.schedules(summary), pool, [folder, terminal], known, settings.time)
         if not earlier and settings.known:
             campaign.replay_known()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda number, _: campaign.stop(f"interrupted by {signal.Signals(number).name}"))
+            signal.signal(
+                number, lambda number, _: campaign.stop(f"interrupted by {signal.Signals(number).name}")
+            )
         campaign.run()
     return status(summary, exit_zero)
 
@@ -51,11 +58,16 @@ def run(given: dict[str, Any], out: Path | None, resume: bool, exit_zero: bool, 
 def status(summary: Summary, exit_zero: bool) -> int:
     if summary.new and not exit_zero:
         return 1
-    return 3 if summary.problems or summary.silent_backends() or summary.stopped.startswith("could not") else 0
+    return (
+        3 if summary.problems or summary.silent_backends() or summary.stopped.startswith("could not") else 0
+    )
 
 
 def _fresh(given: dict[str, Any]) -> Settings:
-    usual = {"seed": secrets.randbelow(10**6), "jobs": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1}
+    usual = {
+        "seed": secrets.randbelow(10**6),
+        "jobs": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
+    }
     settings = Settings(**usual | given)
     unbounded = settings.time is None and settings.cases is None
     return dataclasses.replace(settings, time=DEFAULT_SECONDS) if unbounded else settings
@@ -65,7 +77,9 @@ def _resumed(earlier: Summary, given: dict[str, Any]) -> Settings:
     old = Settings.from_json(earlier.settings)
     for name, value in given.items():
         if name not in _MAY_CHANGE and json.dumps(value) != json.dumps(getattr(old, name)):
-            raise UsageError(f"that campaign ran with {name} {getattr(old, name)!r}, so it cannot resume with {value!r}")
+            raise UsageError(
+                f"that campaign ran with {name} {getattr(old, name)!r}, so it cannot resume with {value!r}"
+            )
     if "cases" in given and old.cases is None:
         raise UsageError("that campaign ran for a time, so it cannot resume with --cases")
     new = dataclasses.replace(old, **given)

@@ -73,13 +73,27 @@ class Finding:
 
     def rank(self) -> tuple[Any, ...]:
         """Silent wrong results on ordinary inputs first, loud refusals of exotic ones last."""
-        return self.known, self.flaky, *urgency(self.verdict, self.features), not self.reduced, -(self.models or 0), self.id
+        return (
+            self.known,
+            self.flaky,
+            *urgency(self.verdict, self.features),
+            not self.reduced,
+            -(self.models or 0),
+            self.id,
+        )
 
 
 def unusual(features: Features) -> bool:
     flags = ("a NaN", "an infinity", "an empty input", "overlapping layout")
-    extreme = float(features.get("largest magnitude", 1)) > 1e6 or float(features.get("smallest magnitude", 1)) < 1e-12
-    return extreme or any(features.get(name) for name in flags) or str(features["dtype"]).startswith(("complex", "float8"))
+    extreme = (
+        float(features.get("largest magnitude", 1)) > 1e6
+        or float(features.get("smallest magnitude", 1)) < 1e-12
+    )
+    return (
+        extreme
+        or any(features.get(name) for name in flags)
+        or str(features["dtype"]).startswith(("complex", "float8"))
+    )
 
 
 def urgency(verdict: Verdict, features: Features) -> tuple[bool, bool, bool]:
@@ -89,5 +103,7 @@ def urgency(verdict: Verdict, features: Features) -> tuple[bool, bool, bool]:
 def new_id(backend: str, stem: str, kind: str, case: Case) -> str:
     """Readable, safe as a folder's name, and the same whenever the same case fails in the same way."""
     words = "-".join((backend.rpartition(":")[2] if ".py:" in backend else backend, stem.strip("_"), kind))
-    safe = "".join(letter if letter.isascii() and (letter.isalnum() or letter in "-_") else "-" for letter in words)
+    safe = "".join(
+        letter if letter.isascii() and (letter.isalnum() or letter in "-_") else "-" for letter in words
+    )
     return f"{safe[:80]}-{hashlib.sha256(f'{backend}{case.signature}'.encode()).hexdigest()[:6]}"

@@ -109,7 +109,9 @@ class Location:
         found = _attribute(module, self.name, _attribute)
         if found is _attribute:
             names = [name for name in vars(module) if not name.startswith("_")]
-            raise unknown(f"name in {self.module or self.path}:", self.name, names, f"It has {', '.join(names)}.")
+            raise unknown(
+                f"name in {self.module or self.path}:", self.name, names, f"It has {', '.join(names)}."
+            )
         return found
 
     def script(self) -> tuple[list[str], str]:

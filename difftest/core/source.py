@@ -47,7 +47,9 @@ def body(case: Case, device: str, prefix: str = "", speller: Speller = spell) ->
         if isinstance(value, ScalarRef):
             return names[len(case.inputs) + value.index]
         if isinstance(value, ResultRef):
-            return f"{prefix}t{value.call % len(case.calls)}" + ("" if value.item is None else f"[{value.item}]")
+            return f"{prefix}t{value.call % len(case.calls)}" + (
+                "" if value.item is None else f"[{value.item}]"
+            )
         return repr(device) if value is literals.DEVICE else repr(value)
 
     def expression(call: Call) -> str:
@@ -70,7 +72,10 @@ def definition(case: Case, name: str, device: str, speller: Speller = spell) -> 
 
 
 def function(
-    cases: Sequence[Case], device: str, find: Callable[[str | Function], Callable[..., Any]], last: str = "None"
+    cases: Sequence[Case],
+    device: str,
+    find: Callable[[str | Function], Callable[..., Any]],
+    last: str = "None",
 ) -> Callable[..., Any]:
     """One function of all the cases' parameters, returning each one's result and then the expression `last`.
 

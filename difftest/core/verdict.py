@@ -58,7 +58,11 @@ class Verdict:
         return self.status == "pass"
 
     def __str__(self) -> str:
-        lines = [self.status + (f" ({self.kind})" if self.kind else "") + (f": {self.message}" if self.message else "")]
+        lines = [
+            self.status
+            + (f" ({self.kind})" if self.kind else "")
+            + (f": {self.message}" if self.message else "")
+        ]
         if self.accuracy:
             width = max(len(row.label) for row in self.accuracy)
             lines.append(f"  {'':{width}}  {'backend':>10}  {'eager':>10}  {'budget':>10}  ulps from float64")

@@ -84,7 +84,9 @@ class Watch:
 
     def differentiable(self) -> dict[int, torch.Tensor]:
         leaves = enumerate(self.results)
-        return {index: leaf for index, leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.requires_grad}
+        return {
+            index: leaf for index, leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.requires_grad
+        }
 
 
 def _as_tensor(leaf: Any) -> torch.Tensor | None:
@@ -99,13 +101,17 @@ def upstream(output: torch.Tensor, seed: int) -> torch.Tensor:
     """A random gradient for an output. For every third seed it is expanded, as that of a sum is."""
     generator = torch.Generator().manual_seed(seed)
     expanded = seed % 3 == 2
-    sizes = [1 if expanded and (seed % 2 or dim == output.dim() - 1) else n for dim, n in enumerate(output.shape)]
+    sizes = [
+        1 if expanded and (seed % 2 or dim == output.dim() - 1) else n for dim, n in enumerate(output.shape)
+    ]
     made = torch.randn(sizes, generator=generator, dtype=dtypes.wide(output.dtype))
     made = made if seed >= 0 else torch.ones_like(made)
     return made.to(output.device, output.dtype).expand(output.shape)
 
 
-def backward(runs: Sequence[tuple[Watch, Outcome, dict[int, torch.Tensor]]]) -> list[list[torch.Tensor | None]]:
+def backward(
+    runs: Sequence[tuple[Watch, Outcome, dict[int, torch.Tensor]]],
+) -> list[list[torch.Tensor | None]]:
     """One backward pass for calls that may share a graph, each with its upstream gradients.
 
     Fills in the outcomes, and returns each call's gradients as autograd gave them.
@@ -135,7 +141,9 @@ def dirty_memory(device: torch.device, sizes: Sequence[int], whole_heap: bool) -
     mallopt = _mallopt() if device.type == "cpu" and whole_heap else None
     if mallopt is None:
         # Allocators hand back the block that was freed last.
-        blocks = [torch.full((size,), 0xFE, dtype=torch.uint8, device=device) for size in sizes for _ in range(2)]
+        blocks = [
+            torch.full((size,), 0xFE, dtype=torch.uint8, device=device) for size in sizes for _ in range(2)
+        ]
         del blocks
         yield
         return

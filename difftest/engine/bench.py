@@ -61,7 +61,9 @@ class Bench:
                     yield group[position], result
             except Died as death:
                 left = [index for position, index in enumerate(group) if position not in done]
-                culprit = group[death.doing.slot] if death.doing.slot >= 0 else left[0] if len(left) == 1 else None
+                culprit = (
+                    group[death.doing.slot] if death.doing.slot >= 0 else left[0] if len(left) == 1 else None
+                )
                 if culprit not in left:
                     groups += [half for half in (left[len(left) // 2 :], left[: len(left) // 2]) if half]
                     continue
@@ -76,7 +78,9 @@ class Bench:
         result, stage = Result(_op(item)), death.doing.stage
         # Eager's death is never the backend's fault, unless eager is the backend.
         if stage in (Stage.BACKEND, Stage.BUILD) or (stage is Stage.EAGER and self.traits.is_eager):
-            patience = BUILD_SECONDS if stage is Stage.BUILD else self.host.timeout + 20 * (self.traits.batch > 1)
+            patience = (
+                BUILD_SECONDS if stage is Stage.BUILD else self.host.timeout + 20 * (self.traits.batch > 1)
+            )
             verdict = fail(death.kind, str(death), question="call", tolerance=patience)
             with contextlib.suppress(Died):
                 trial = self.ask("trials", [item])[0] if isinstance(item, Ticket) else item
@@ -86,7 +90,9 @@ class Bench:
             result.signatures = result.judged = {result.failures[0].case.digest}
         else:
             who = "eager" if stage is Stage.EAGER else "the reference"
-            result.last = Verdict("invalid" if stage is Stage.EAGER else "undecided", message=f"in {who}, {death}")
+            result.last = Verdict(
+                "invalid" if stage is Stage.EAGER else "undecided", message=f"in {who}, {death}"
+            )
             result.notes[f"{result.last.status}: {result.last.message}"] += 1
         result.counts[result.last.status] += 1
         return result

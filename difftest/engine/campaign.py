@@ -57,7 +57,11 @@ class Campaign:
         """Known cases go first, which tells which of them have been fixed."""
         for backend, schedule in self._schedules.items():
             ops = set(schedule.ops)
-            mine = [one for one in self._known.values() if one.backend == backend and one.case and one.ops[0] in ops]
+            mine = [
+                one
+                for one in self._known.values()
+                if one.backend == backend and one.case and one.ops[0] in ops
+            ]
             mine = sorted(mine, key=lambda one: one.kind)[schedule.shard[0] :: schedule.shard[1]]
             size = max(schedule.traits.batch, 24)
             for group in (mine[start : start + size] for start in range(0, len(mine), size)):
@@ -73,7 +77,9 @@ class Campaign:
             self._progress()
             while not self.summary.stopped:
                 while self._pool.idle and self._left() > 0 and (task := self._next()):
-                    task.seconds_left = math.inf if self.stop_at_first and not isinstance(task, Explore) else self._left()
+                    task.seconds_left = (
+                        math.inf if self.stop_at_first and not isinstance(task, Explore) else self._left()
+                    )
                     self._running.append(task)
                     self._pool.submit(task)
                 if not self._running or self._left() < -5:
@@ -98,14 +104,24 @@ class Campaign:
 
     def _left(self) -> float:
         self.summary.seconds = time.monotonic() - self._started
-        return math.inf if self.stop_at_first and self._triage.backlog else self._seconds - self.summary.seconds
+        return (
+            math.inf if self.stop_at_first and self._triage.backlog else self._seconds - self.summary.seconds
+        )
 
     def _next(self) -> Task | None:
         exploring = sum(seconds for (_, kind), seconds in self._spent.items() if kind == "Explore")
-        starved = exploring < EXPLORING_SHARE * self._spent.total() and not any(type(t) is Explore for t in self._running)
+        starved = exploring < EXPLORING_SHARE * self._spent.total() and not any(
+            type(t) is Explore for t in self._running
+        )
         # A failure found now would have to wait behind these, and be reported unreduced.
-        owed = sum(self._usual(backend, "Reduce") for backend in self._triage.backlog) / (len(self._running) + 1)
-        if self.stop_at_first and self.summary.new and not any(f.triggers is None and f.confirmed for f in self.summary.new):
+        owed = sum(self._usual(backend, "Reduce") for backend in self._triage.backlog) / (
+            len(self._running) + 1
+        )
+        if (
+            self.stop_at_first
+            and self.summary.new
+            and not any(f.triggers is None and f.confirmed for f in self.summary.new)
+        ):
             return None
         if self.stop_at_first or not starved or owed > self._left():
             if task := self._triage.next_task(reduce=True):
@@ -130,11 +146,16 @@ class Campaign:
         for backend in sorted(self._schedules, key=spent):
             schedule = self._schedules[backend]
             # Leave time to confirm what the last batch finds.
-            late = self._done[backend, "Explore"] > 1 and self._left() < min(2 * self._usual(backend, "Explore"), 20)
+            late = self._done[backend, "Explore"] > 1 and self._left() < min(
+                2 * self._usual(backend, "Explore"), 20
+            )
             start = schedule.cursor
             if not late and (tickets := schedule.take()):
                 self._starts[backend, tickets[0]] = start
-                stale = {op: [f.triggers for f in self._triage.of(backend, op) if f.triggers] for op in {t.op for t in tickets}}
+                stale = {
+                    op: [f.triggers for f in self._triage.of(backend, op) if f.triggers]
+                    for op in {t.op for t in tickets}
+                }
                 return Explore(backend, tickets, stale, self.stop_at_first)
         return None
 
@@ -159,7 +180,9 @@ class Campaign:
 
     def _take_known(self, task: ReplayKnown) -> None:
         for index, result in task.results.items():
-            known = next(one for one in self._triage.of(task.backend, result.op) if one.id == task.known[index])
+            known = next(
+                one for one in self._triage.of(task.backend, result.op) if one.id == task.known[index]
+            )
             if result.failures:
                 self._triage.hit(known)
             elif result.counts["pass"] and not known.flaky:
@@ -172,7 +195,9 @@ class Campaign:
         # Resuming starts from the first batch that did not finish.
         unfinished = [start for (backend, _), start in self._starts.items() if backend == task.backend]
         self.summary.cursors[task.backend] = min(unfinished, default=schedule.cursor)
-        built = [item.op for item in task.items if isinstance(item, Ticket)] if schedule.traits.batch > 1 else []
+        built = (
+            [item.op for item in task.items if isinstance(item, Ticket)] if schedule.traits.batch > 1 else []
+        )
         for index, item in enumerate(task.items):
             if (result := task.results.get(index)) is not None:
                 self._count(task.backend, result)
@@ -181,8 +206,15 @@ class Campaign:
                     self._hangs[task.backend, result.op] += failure.verdict.kind == "hang"
                 if self._hangs[task.backend, result.op] >= _MOST_HANGS and result.op not in schedule.closed:
                     schedule.closed.add(result.op)
-                    self.summary.left_out.append(f"the rest of {result.op} on {task.backend}: it hung {_MOST_HANGS} times")
-            elif isinstance(item, Ticket) and not (task.cut_short or task.problem or task.stop_at_failure and any(r.failures for r in task.results.values())):
+                    self.summary.left_out.append(
+                        f"the rest of {result.op} on {task.backend}: it hung {_MOST_HANGS} times"
+                    )
+            elif isinstance(item, Ticket) and not (
+                task.cut_short
+                or task.problem
+                or task.stop_at_failure
+                and any(r.failures for r in task.results.values())
+            ):
                 schedule.closed.add(item.op)  # it has no more signatures
 
     def _count(self, backend: str, result: Result) -> None:
@@ -191,7 +223,9 @@ class Campaign:
         tally.exercised |= result.exercised
         tally.signatures += self._fresh((result.op, backend, False), result.signatures)
         tally.judged_signatures += self._fresh((result.op, backend, True), result.judged)
-        tally.notes.update({k: n for k, n in result.notes.items() if k in tally.notes or len(tally.notes) < _MOST_NOTES})
+        tally.notes.update(
+            {k: n for k, n in result.notes.items() if k in tally.notes or len(tally.notes) < _MOST_NOTES}
+        )
         self.summary.histogram.update(result.histogram)
 
     def _fresh(self, key: tuple[str, str, bool], signatures: set[int]) -> int:
@@ -213,4 +247,9 @@ class Campaign:
             listener(event)
 
 
-_DOING: dict[type[Task], str] = {Explore: "exploring", ReplayKnown: "replaying known findings", Confirm: "confirming", Reduce: "reducing"}
+_DOING: dict[type[Task], str] = {
+    Explore: "exploring",
+    ReplayKnown: "replaying known findings",
+    Confirm: "confirming",
+    Reduce: "reducing",
+}

@@ -24,9 +24,13 @@ def parse(text: str | torch.device) -> torch.device:
     try:
         device = torch.device(text)
     except RuntimeError as error:
-        raise UsageError(f"unknown device {text!r}. A vendor's device needs --import of its plug-in.") from error
+        raise UsageError(
+            f"unknown device {text!r}. A vendor's device needs --import of its plug-in."
+        ) from error
     if device.type == "cuda" and not torch.cuda.is_available():
-        why = "no GPU or no NVIDIA driver was found" if torch.version.cuda else "install a CUDA build of torch"
+        why = (
+            "no GPU or no NVIDIA driver was found" if torch.version.cuda else "install a CUDA build of torch"
+        )
         raise UsageError(f"device {text} is not available: {why}")
     try:
         torch.zeros(1, device=device).cpu()

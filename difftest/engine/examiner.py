@@ -109,7 +109,10 @@ class Examiner:
             returned = progress.first.baseline.eager.aliases
             extra = tuple(InputRef(i) for i in progress.first.baseline.written if i not in returned)
             if extra:
-                progress.case, progress.statics = replace(progress.case, outputs=progress.case.outputs + extra), {}
+                progress.case, progress.statics = (
+                    replace(progress.case, outputs=progress.case.outputs + extra),
+                    {},
+                )
                 progress.first = self._check(progress, 0)
                 progress.done = progress.first is None
 
@@ -169,9 +172,17 @@ class Examiner:
                 continue
             fresh = progress.first if not position and not progress.result.counts else None
             if check := fresh or self._check(progress, position):
-                asked.append((progress, Request(slot, check, progress.case.steps[step].scalars, (progress.index, position))))
+                asked.append(
+                    (
+                        progress,
+                        Request(slot, check, progress.case.steps[step].scalars, (progress.index, position)),
+                    )
+                )
                 if progress.trial.warmed:
-                    running.one(replace(asked[-1][1], check=replace(check, values=state.other_values(check.values))), Run())
+                    running.one(
+                        replace(asked[-1][1], check=replace(check, values=state.other_values(check.values))),
+                        Run(),
+                    )
         outcomes = running.together([request for _, request in asked])
         for (progress, request), outcome in zip(asked, outcomes, strict=True):
             if not isinstance(outcome.error, NeedsRebuild):
@@ -183,7 +194,9 @@ class Examiner:
         self.slate.write(Stage.OURS, *request.position)
         check = request.check
         try:
-            return oracles.judge(check, Outcomes(oracles.plan(check), lambda run: running.one(request, run), {MAIN: outcome}))
+            return oracles.judge(
+                check, Outcomes(oracles.plan(check), lambda run: running.one(request, run), {MAIN: outcome})
+            )
         except Exception as error:
             return Verdict("undecided", message=f"difftest could not judge it: {first_line(error)}")
 
@@ -208,7 +221,9 @@ class Examiner:
             return None
         thorough = not trial.exploring or position % _THOROUGH_EVERY == 0
         moderate = case.requires_grad and samples.moderate(sample.values, given)
-        return Check(case, sample.values, taken, traits, self.leeway, thorough, moderate, trial.explain, sample.seed)
+        return Check(
+            case, sample.values, taken, traits, self.leeway, thorough, moderate, trial.explain, sample.seed
+        )
 
     def _note(self, progress: _Progress, position: int, verdict: Verdict, check: Check | None = None) -> None:
         trial, result = progress.trial, progress.result
@@ -239,7 +254,15 @@ class Examiner:
             return
         drawn = samples.up_to(replace(trial.drawn, case=progress.case), step)
         found = features.of_check(drawn.case, check.values)
-        result.failures.append(Failure(drawn, Sample(check.values, check.seed, users=isinstance(given, Sample) and given.users), verdict, found, value_class))
+        result.failures.append(
+            Failure(
+                drawn,
+                Sample(check.values, check.seed, users=isinstance(given, Sample) and given.users),
+                verdict,
+                found,
+                value_class,
+            )
+        )
         progress.failed_classes.add(value_class)
         whatever_the_values = value_class == "ordinary" or verdict.kind in ("dtype", "shape", "alias")
         progress.done = not trial.exploring or whatever_the_values or len(result.failures) >= _MOST_FAILURES
@@ -254,7 +277,10 @@ def as_built(case: Case, backend: Backend) -> Case:
 
 def _dtypes(check: Check) -> set[str]:
     found = [item.dtype for item in check.case.inputs]
-    return {dtypes.name(dtype) for dtype in found or (t.dtype for t in check.baseline.eager.outputs if t is not None)}
+    return {
+        dtypes.name(dtype)
+        for dtype in found or (t.dtype for t in check.baseline.eager.outputs if t is not None)
+    }
 
 
 class _Broken(Build):

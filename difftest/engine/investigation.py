@@ -32,12 +32,16 @@ def draft(backend: str, failure: Failure) -> Finding:
     case, stem = failure.case, operators.stem(failure.drawn.op)
     name = new_id(backend, stem, failure.verdict.kind, case)
     ops = (failure.drawn.op,) if operators.exists(failure.drawn.op) else case.ops
-    return Finding(name, backend, ops, stem, failure.verdict, failure.features, case, failure.sample, case.elements)
+    return Finding(
+        name, backend, ops, stem, failure.verdict, failure.features, case, failure.sample, case.elements
+    )
 
 
 def confirm(bench: Bench, lead: Lead) -> Lead:
     """The lead as it fails alone, or marked flaky if it does not."""
-    finding = replace(lead.finding, setup=bench.description["setup"], environment=bench.description["environment"])
+    finding = replace(
+        lead.finding, setup=bench.description["setup"], environment=bench.description["environment"]
+    )
     first = lead.failure
     for warmed in (False, True):
         for drawn in _shortest_first(bench, first):
@@ -48,7 +52,9 @@ def confirm(bench: Bench, lead: Lead) -> Lead:
                     message = f"after a call with other values, {failure.verdict.message}"
                     failure = replace(failure, verdict=replace(failure.verdict, message=message))
                 failure = replace(failure, value_class=first.value_class)
-                finding = _showing(replace(finding, confirmed=True, setup=finding.setup | {"warmed": warmed}), failure)
+                finding = _showing(
+                    replace(finding, confirmed=True, setup=finding.setup | {"warmed": warmed}), failure
+                )
                 return Lead(_proved(bench, finding, run=False), failure)
         if bench.traits.batch > 1:
             break
@@ -118,7 +124,14 @@ def _showing(finding: Finding, failure: Failure) -> Finding:
         prefix = "" if verdict.message.startswith("after a call") else "after a call with other values, "
         verdict = replace(verdict, kind="nondeterminism", message=prefix + verdict.message)
     case = failure.case
-    return replace(finding, verdict=verdict, features=failure.features, case=case, sample=failure.sample, elements=case.elements)
+    return replace(
+        finding,
+        verdict=verdict,
+        features=failure.features,
+        case=case,
+        sample=failure.sample,
+        elements=case.elements,
+    )
 
 
 def _proved(bench: Bench, finding: Finding, run: bool) -> Finding:

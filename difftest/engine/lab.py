@@ -57,12 +57,17 @@ class Lab:
 
         def meets(drawn: Drawn) -> bool:
             found = features.of_signature(drawn.case) if drawn.op in stale else {}
-            return any(all(t.feature in found and t.holds(found) for t in triggers) for triggers in stale.get(drawn.op, ()))
+            return any(
+                all(t.feature in found and t.holds(found) for t in triggers)
+                for triggers in stale.get(drawn.op, ())
+            )
 
         self._booth.stale = meets
         yield None
 
-    def examine(self, items: Sequence[Trial | Ticket], alone: bool, layer: int | None) -> Iterator[tuple[int, Result]]:
+    def examine(
+        self, items: Sequence[Trial | Ticket], alone: bool, layer: int | None
+    ) -> Iterator[tuple[int, Result]]:
         """With `layer`, on the backend as it is when that layer is switched off."""
         examiner = self._examiner
         if layer is not None:
@@ -83,7 +88,13 @@ class Lab:
         step, given = trial.checks[position]
         drawn = samples.up_to(replace(trial.drawn, case=as_built(trial.drawn.case, self.backend)), step)
         sample = samples.make(drawn.case.at(step), given, self.leeway)
-        yield Failure(drawn, sample, verdict, features.of_check(drawn.case, sample.values), getattr(given, "value_class", "given"))
+        yield Failure(
+            drawn,
+            sample,
+            verdict,
+            features.of_check(drawn.case, sample.values),
+            getattr(given, "value_class", "given"),
+        )
 
     def replay(self, op: str, answers: Sequence[Answers]) -> Iterator[Drawn | None]:
         for one in answers:

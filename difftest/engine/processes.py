@@ -65,7 +65,9 @@ class Child:
 def _enter(parent: int, main: Callable[..., None], connection: Connection, *arguments: Any) -> None:
     with contextlib.suppress(OSError, AttributeError):  # Linux only; elsewhere the closed pipe ends it
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and is the parent's to handle
+    signal.signal(
+        signal.SIGINT, signal.SIG_IGN
+    )  # Ctrl-C reaches the whole group, and is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if os.getppid() == parent:
         with contextlib.suppress(EOFError, BrokenPipeError, ConnectionResetError):

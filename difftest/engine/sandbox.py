@@ -74,8 +74,16 @@ class InProcess:
 class Sandbox:
     protects = True
 
-    def __init__(self, labs: Labs, device: torch.device, scratch: Path, limits: Limits, worker: int = 0) -> None:
-        self._labs, self._device, self._scratch, self._limits, self._worker = labs, device, scratch, limits, worker
+    def __init__(
+        self, labs: Labs, device: torch.device, scratch: Path, limits: Limits, worker: int = 0
+    ) -> None:
+        self._labs, self._device, self._scratch, self._limits, self._worker = (
+            labs,
+            device,
+            scratch,
+            limits,
+            worker,
+        )
         self._starter = processes.context(device)
         self._slate = Slate(self._starter.RawArray("d", 4))
         self._child: processes.Child | None = None
@@ -138,7 +146,9 @@ class Sandbox:
             if now - doing.since > limit:
                 raise Died("hang", f"no answer after {limit:g} seconds", doing)
             if child.memory() > self._limits.memory:
-                raise Died("crash", f"it took more than {self._limits.memory / 2**30:.3g} GiB of memory", doing)
+                raise Died(
+                    "crash", f"it took more than {self._limits.memory / 2**30:.3g} GiB of memory", doing
+                )
             if not child.process.is_alive() and not child.connection.poll():
                 break
         try:
@@ -150,10 +160,14 @@ class Sandbox:
         child.process.join(5)
         code = child.process.exitcode or 0
         how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-        raise Died("crash", f"the process was {how}" if code < 0 else f"the process {how}", self._slate.read())
+        raise Died(
+            "crash", f"the process was {how}" if code < 0 else f"the process {how}", self._slate.read()
+        )
 
 
-def _serve(connection: Connection, make: Labs, cells: Any, device: torch.device, scratch: Path, worker: int) -> None:
+def _serve(
+    connection: Connection, make: Labs, cells: Any, device: torch.device, scratch: Path, worker: int
+) -> None:
     log = os.open(scratch / "log", os.O_WRONLY | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)

@@ -44,13 +44,21 @@ class Schedule:
 
     def take(self) -> list[Ticket]:
         # Those that require gradients are built apart from the rest, so ask for enough to fill a build of each.
-        size = _DIRECT_BATCH if self.traits.batch == 1 else self.traits.batch * (5 if self.traits.gradients else 4) // 4
+        size = (
+            _DIRECT_BATCH
+            if self.traits.batch == 1
+            else self.traits.batch * (5 if self.traits.gradients else 4) // 4
+        )
         tickets: list[Ticket] = []
         while len(tickets) < (size if self.records is None else 1) and not self.finished:
             ticket = self._ticket(self.cursor)
             mine = self.cursor // _RUN % self.shard[1] == self.shard[0]
             self.cursor += 1
-            if mine and ticket.op not in self.closed and (self.cases is None or ticket.mode == "record" or ticket.index < self.cases):
+            if (
+                mine
+                and ticket.op not in self.closed
+                and (self.cases is None or ticket.mode == "record" or ticket.index < self.cases)
+            ):
                 tickets.append(ticket)
         return tickets
 
@@ -58,4 +66,6 @@ class Schedule:
         if self.records is not None:
             return self.records[position]
         lap, place = divmod(position // _RUN, len(self.ops))
-        return Ticket(self.ops[place], lap * _RUN + position % _RUN, "open" if self.cases is None else "counted")
+        return Ticket(
+            self.ops[place], lap * _RUN + position % _RUN, "open" if self.cases is None else "counted"
+        )

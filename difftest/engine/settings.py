@@ -69,7 +69,9 @@ class Settings:
 
     @property
     def limits(self) -> Limits:
-        return Limits(self.timeout, self.memory or max(psutil.virtual_memory().total * 3 // (4 * self.jobs), 2 << 30))
+        return Limits(
+            self.timeout, self.memory or max(psutil.virtual_memory().total * 3 // (4 * self.jobs), 2 << 30)
+        )
 
 
 class Plan:
@@ -107,10 +109,14 @@ class Plan:
             for op in ops[name]:
                 catalogue.generator(op, self.corpus, self.scope)
             if settings.dtypes:
-                ops[name] = [op for op in ops[name] if catalogue.generator(op, self.corpus, self.scope).dtypes()]
+                ops[name] = [
+                    op for op in ops[name] if catalogue.generator(op, self.corpus, self.scope).dtypes()
+                ]
             if not ops[name]:
                 only = "" if has is None else f" It has kernels for {', '.join(has)}."
-                raise UsageError(f"no operator is left to test on {name} with these operators, models and dtypes.{only}")
+                raise UsageError(
+                    f"no operator is left to test on {name} with these operators, models and dtypes.{only}"
+                )
         return ops
 
     def known(self) -> list[Finding]:
@@ -140,7 +146,9 @@ class Plan:
         for name, backend in self.backends.items():
             records = self._records(self.ops[name], summary.left_out) if settings.full_size else None
             cursor = summary.cursors.get(name, 0)
-            found[name] = Schedule(self.ops[name], backend.traits, settings.seed, settings.cases, settings.shard, records, cursor)
+            found[name] = Schedule(
+                self.ops[name], backend.traits, settings.seed, settings.cases, settings.shard, records, cursor
+            )
         return found
 
     def _records(self, ops: list[str], left_out: list[str]) -> list[Ticket]:
@@ -154,7 +162,10 @@ class Plan:
                 if not self.settings.dtypes or any(spec.dtype in self.scope.dtypes for spec in specs):
                     sizes[repr((record.args, record.kwargs))] = (sum(spec.elements for spec in specs), index)
             fitting = sorted(pair for pair in sizes.values() if pair[0] <= most)
-            tickets += [(rank, Ticket(op, index, "record")) for rank, (_, index) in enumerate(fitting[: self.settings.cases])]
+            tickets += [
+                (rank, Ticket(op, index, "record"))
+                for rank, (_, index) in enumerate(fitting[: self.settings.cases])
+            ]
             note = f"{len(sizes) - len(fitting)} of {len(sizes)} records of {op}: over {most:,} elements, the most that --memory allows"
             if len(fitting) < len(sizes) and note not in left_out:
                 left_out.append(note)
@@ -168,7 +179,9 @@ def scope_for(backend: Backend, scope: Scope) -> Scope:
 
 
 def info(backend: Backend, ops: list[str]) -> BackendInfo:
-    return BackendInfo(backend.name, ops, repr(backend), oracles.not_tested(backend.traits), list(backend.notes()))
+    return BackendInfo(
+        backend.name, ops, repr(backend), oracles.not_tested(backend.traits), list(backend.notes())
+    )
 
 
 @functools.cache
@@ -189,4 +202,6 @@ def _labs(settings: Settings) -> dict[str, Lab]:
 
 def worker(settings: Settings, scratch: Path, number: int) -> Worker:
     labs = functools.partial(_labs, settings)
-    return Worker(Sandbox(labs, torch.device(settings.device), scratch.resolve() / str(number), settings.limits, number))
+    return Worker(
+        Sandbox(labs, torch.device(settings.device), scratch.resolve() / str(number), settings.limits, number)
+    )

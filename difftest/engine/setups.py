@@ -19,10 +19,16 @@ def of(backend: Backend, op: str) -> dict[str, Any]:
         if type(backend) is Kernels:
             kernel = next(kernel for target, kernel in backend.kernels.items() if str(target) == op)
             refuses = [f"{kind.__module__}:{kind.__qualname__}" for kind in backend.refuses]
-            how = {"name": backend.name, "buffers": list(backend.buffers), "gradients": backend.always_gradients}
+            how = {
+                "name": backend.name,
+                "buffers": list(backend.buffers),
+                "gradients": backend.always_gradients,
+            }
             return {"kernel": stored.encode_target(kernel), "refuses": refuses, **how}
         if type(backend) in _CLASSES.values():
-            settings = {k: v if isinstance(v, Mapping) else literals.to_json(v) for k, v in backend.settings().items()}
+            settings = {
+                k: v if isinstance(v, Mapping) else literals.to_json(v) for k, v in backend.settings().items()
+            }
             return {"class": type(backend).__name__, "settings": settings}
         if backend.name in registry.names():
             return {"spec": backend.name}
@@ -36,7 +42,9 @@ def backend(setup: Mapping[str, Any], case: Case) -> Backend:
         settings = {k: v if k == "options" else literals.from_json(v) for k, v in setup["settings"].items()}
         return _CLASSES[setup["class"]](**settings)
     if "kernel" not in setup:
-        raise UsageError("this finding's backend was not in a file that can be loaded again; name one with --backend")
+        raise UsageError(
+            "this finding's backend was not in a file that can be loaded again; name one with --backend"
+        )
     kernel = stored.decode_callable(setup["kernel"])
     refuses = tuple(loading.Location("", *reversed(name.split(":"))).load() for name in setup["refuses"])
     made = Kernels({case.calls[0].target: kernel}, name=setup["name"], refuses=refuses)

@@ -57,7 +57,11 @@ def write_finding(root: Path, finding: Finding, draft: bool = True) -> Path:
     """Into `root/ID`. Its `finding.json` goes last, so that a folder that has one is whole."""
     folder = root / finding.id
     folder.mkdir(parents=True, exist_ok=True)
-    files = finding.files | ({"issue.md": issue.draft(finding).encode()} if draft else {}) | stored.encode(finding)
+    files = (
+        finding.files
+        | ({"issue.md": issue.draft(finding).encode()} if draft else {})
+        | stored.encode(finding)
+    )
     for name, content in files.items():
         write_file(folder / name, content)
     for old in folder.iterdir():
@@ -71,7 +75,9 @@ def read_report(path: Path) -> dict[str, Any]:
     try:
         report: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
         if report["format_version"] > data.FORMAT_VERSION:
-            raise UsageError(f"{path} has format version {report['format_version']}, from a newer difftest. Upgrade it.")
+            raise UsageError(
+                f"{path} has format version {report['format_version']}, from a newer difftest. Upgrade it."
+            )
         data.to_summary(report)
     except UsageError:
         raise
@@ -96,13 +102,17 @@ class Store:
 
     def __init__(self, folder: Path | None, resume: bool = False) -> None:
         if resume and (folder is None or not (folder / REPORT).exists()):
-            raise UsageError("--resume needs --out with the folder of an earlier campaign, which holds its report.json")
+            raise UsageError(
+                "--resume needs --out with the folder of an earlier campaign, which holds its report.json"
+            )
         self.folder = folder or new_folder()
         self.scratch = self.folder / ".scratch"
         if self.folder.exists() and not self.folder.is_dir():
             raise UsageError(f"{self.folder} is a file; --out takes a folder")
         if not resume and any((self.folder / name).exists() for name in (REPORT, "findings")):
-            raise UsageError(f"{self.folder} holds another run. Add --resume to carry it on, or choose another --out.")
+            raise UsageError(
+                f"{self.folder} holds another run. Add --resume to carry it on, or choose another --out."
+            )
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock = (self.folder / _LOCK).open("w")
@@ -111,7 +121,9 @@ class Store:
             (self.folder / _RESERVE).write_bytes(bytes(_RESERVE_BYTES))
         except (BlockingIOError, PermissionError) as error:
             busy = hasattr(self, "_lock")
-            raise UsageError(f"another run is writing to {self.folder}" if busy else f"cannot write to {self.folder}") from error
+            raise UsageError(
+                f"another run is writing to {self.folder}" if busy else f"cannot write to {self.folder}"
+            ) from error
         except OSError as error:
             raise UsageError(f"cannot write to {self.folder}: {error.strerror}") from error
         self._saved = -_SAVE_EVERY

@@ -36,9 +36,13 @@ def encode(finding: Finding) -> dict[str, bytes]:
         "ops": finding.ops,
         "kind": verdict.kind,
         "message": verdict.message,
-        "triggers": None if finding.triggers is None else [dataclasses.astuple(one) for one in finding.triggers],
+        "triggers": None
+        if finding.triggers is None
+        else [dataclasses.astuple(one) for one in finding.triggers],
         "features": finding.features,
-        "evidence": {key: literals.to_json(value) for key, value in dataclasses.asdict(verdict.evidence).items()},
+        "evidence": {
+            key: literals.to_json(value) for key, value in dataclasses.asdict(verdict.evidence).items()
+        },
         "accuracy": literals.to_json([dataclasses.astuple(row) for row in verdict.accuracy]),
         "notes": verdict.notes,
         "batch": finding.batch,
@@ -62,11 +66,18 @@ def _encode_case(case: Case | None) -> dict[str, Any] | None:
 
     def call(one: Call) -> dict[str, Any]:
         kwargs = {name: literals.to_json(value, reference) for name, value in one.kwargs}
-        return {"target": encode_target(one.target), "args": literals.to_json(one.args, reference), "kwargs": kwargs}
+        return {
+            "target": encode_target(one.target),
+            "args": literals.to_json(one.args, reference),
+            "kwargs": kwargs,
+        }
 
     def step(one: Step) -> dict[str, Any]:
         inputs = [{f.name: getattr(item, f.name) for f in dataclasses.fields(item)} for item in one.inputs]
-        return {"inputs": [item | {"dtype": dtypes.name(item["dtype"])} for item in inputs], "scalars": literals.to_json(one.scalars)}
+        return {
+            "inputs": [item | {"dtype": dtypes.name(item["dtype"])} for item in inputs],
+            "scalars": literals.to_json(one.scalars),
+        }
 
     try:
         return case and {
@@ -88,7 +99,11 @@ def encode_target(target: Any) -> Any:
 
 
 def decode_callable(data: Any) -> Any:
-    return loading.Location("", data["torch"].removeprefix("torch."), "torch").load() if "torch" in data else loading.Location(**data).load()
+    return (
+        loading.Location("", data["torch"].removeprefix("torch."), "torch").load()
+        if "torch" in data
+        else loading.Location(**data).load()
+    )
 
 
 def _encode_values(index: int, value: torch.Tensor, files: dict[str, bytes]) -> dict[str, Any]:
@@ -109,10 +124,14 @@ def load(path: Path, with_code: bool = False) -> Finding:
         data = json.loads(path.read_text(encoding="utf-8-sig"))
         version = data["format_version"]
         if version > FORMAT_VERSION:
-            raise UsageError(f"{path} has format version {version}; this difftest reads up to {FORMAT_VERSION}. Upgrade it.")
+            raise UsageError(
+                f"{path} has format version {version}; this difftest reads up to {FORMAT_VERSION}. Upgrade it."
+            )
         return _decode(data, path.parent, with_code)
     except FileNotFoundError as error:
-        raise UsageError(f"{error.filename} does not exist. A finding is a folder under DIR/findings.") from None
+        raise UsageError(
+            f"{error.filename} does not exist. A finding is a folder under DIR/findings."
+        ) from None
     except json.JSONDecodeError as error:
         raise UsageError(f"{path}:{error.lineno}: not JSON: {error.msg}") from None
     except UsageError:
@@ -135,7 +154,11 @@ def _decode(data: dict[str, Any], folder: Path, with_code: bool) -> Finding:
         sample=Sample(values, data["seed"], users=data["users_data"]),
         triggers=None if triggers is None else tuple(Trigger(a, b, tuple(c)) for a, b, c in triggers),
         batch=tuple(data["batch"]),
-        files={name: (folder / name).read_bytes() for name in map(_own, data["files"]) if (folder / name).exists()},
+        files={
+            name: (folder / name).read_bytes()
+            for name in map(_own, data["files"])
+            if (folder / name).exists()
+        },
     )
 
 
@@ -154,16 +177,23 @@ def _decode_case(data: dict[str, Any] | None, with_code: bool) -> Case | None:
         return _REFERENCES[key](*(None if field is None else int(field) for field in fields))
 
     def call(one: dict[str, Any]) -> Call:
-        target = one["target"] if isinstance(one["target"], str) else Function.of(decode_callable(one["target"]))
+        target = (
+            one["target"] if isinstance(one["target"], str) else Function.of(decode_callable(one["target"]))
+        )
         if not all(name.isidentifier() for name in one["kwargs"]):  # they become source code
             raise ValueError("a keyword is not a name")
         kwargs = tuple((name, literals.from_json(value, reference)) for name, value in one["kwargs"].items())
         return Call(target, literals.from_json(one["args"], reference), kwargs)
 
     def item(one: dict[str, Any]) -> Input:
-        return Input(**{key: literals.from_json(value) for key, value in one.items()} | {"dtype": dtypes.parse(one["dtype"])})
+        return Input(
+            **{key: literals.from_json(value) for key, value in one.items()}
+            | {"dtype": dtypes.parse(one["dtype"])}
+        )
 
-    steps = tuple(Step(tuple(map(item, one["inputs"])), literals.from_json(one["scalars"])) for one in data["steps"])
+    steps = tuple(
+        Step(tuple(map(item, one["inputs"])), literals.from_json(one["scalars"])) for one in data["steps"]
+    )
     return Case(tuple(map(call, data["calls"])), steps, literals.from_json(data["outputs"], reference))
 
 

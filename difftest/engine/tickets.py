@@ -55,7 +55,12 @@ class Booth:
         generator, traits = self._generator(ticket.op), self._traits
         rng = random.Random(f"{self._seed} {ticket.op} {ticket.index} values")
         if ticket.mode == "record":
-            return Trial(generator.exactly(generator.records()[ticket.index]), [(0, r) for r in samples.recipes(rng, 1)], True, alone=True)
+            return Trial(
+                generator.exactly(generator.records()[ticket.index]),
+                [(0, r) for r in samples.recipes(rng, 1)],
+                True,
+                alone=True,
+            )
         drawn = self._counted(ticket) if ticket.mode == "counted" else self._open(ticket)
         if drawn is None:
             return None
@@ -67,7 +72,12 @@ class Booth:
         if not drawn.case.elements and steps == 1:
             count = 1  # with no elements to fill, every value set is the same check
         # A step's first value set is the one most likely to be judged, so steps go round in turn.
-        return Trial(drawn, list(zip(itertools.cycle(range(steps)), samples.recipes(rng, max(count, steps)))), True, alone=alone)
+        return Trial(
+            drawn,
+            list(zip(itertools.cycle(range(steps)), samples.recipes(rng, max(count, steps)))),
+            True,
+            alone=alone,
+        )
 
     def _draw(self, op: str, attempt: object) -> Drawn | None:
         try:
@@ -109,7 +119,9 @@ class Booth:
     def _combinations(self, drawn: Drawn) -> Sequence[int]:
         """Each layout, argument and kind of size, alone and beside the dtype."""
         found = features.of_signature(drawn.case if self._traits.strides else drawn.case.dense())
-        coarse = {name: value for name, value in found.items() if name != "elements"} | {"length": float(found["length"]) >= 16}
+        coarse = {name: value for name, value in found.items() if name != "elements"} | {
+            "length": float(found["length"]) >= 16
+        }
         # An empty input shows only whether the call is taken, so it earns no more than that.
         items = [("an empty input", True)] if found["an empty input"] else coarse.items()
         return [hash((drawn.op, item, dtype)) for item in items for dtype in (None, found["dtype"])]

@@ -60,10 +60,16 @@ class Triage:
                 one.waiting = sorted([*one.waiting, failure], key=_priority)[:_MOST_WAITING]
                 return
         own = [one for one in alike if not one.known]
-        draft = replace(investigation.draft(backend, failure), seconds_to_find=self._summary.seconds, batch=tuple(batch))
+        draft = replace(
+            investigation.draft(backend, failure), seconds_to_find=self._summary.seconds, batch=tuple(batch)
+        )
         # One that an earlier run left unreduced, or that was flaky, gets another chance under its own id.
-        if (unfinished := next((one for one in own if one.triggers is None), None)) and unfinished.hits < 4 * _MOST_ALIKE:
-            draft = replace(draft, id=unfinished.id, hits=unfinished.hits + 1, seconds_to_find=unfinished.seconds_to_find)
+        if (
+            unfinished := next((one for one in own if one.triggers is None), None)
+        ) and unfinished.hits < 4 * _MOST_ALIKE:
+            draft = replace(
+                draft, id=unfinished.id, hits=unfinished.hits + 1, seconds_to_find=unfinished.seconds_to_find
+            )
         elif unfinished or len(own) >= _MOST_ALIKE or draft.id in self._summary.findings:
             self.hit(unfinished or self._summary.findings.get(draft.id) or own[-1])
             return
@@ -90,7 +96,9 @@ class Triage:
         one.running, hits = False, one.lead.finding.hits
         if task.lost or (task.cut_short and isinstance(task, Confirm)):
             return
-        finding = replace((task.finding if isinstance(task, Reduce) else None) or task.lead.finding, hits=hits)
+        finding = replace(
+            (task.finding if isinstance(task, Reduce) else None) or task.lead.finding, hits=hits
+        )
         finding.batch = finding.batch if finding.flaky else ()
         if isinstance(task, Confirm) and finding.confirmed:
             one.lead, one.stage = Lead(finding, task.lead.failure), "reduce"

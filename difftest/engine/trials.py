@@ -29,7 +29,9 @@ class Trial:
     warmed: bool = False
 
     @classmethod
-    def of(cls, drawn: Drawn, samples: Sequence[Recipe | Sample], explain: bool = False, warmed: bool = False) -> "Trial":
+    def of(
+        cls, drawn: Drawn, samples: Sequence[Recipe | Sample], explain: bool = False, warmed: bool = False
+    ) -> "Trial":
         """Judges the last step, after running the earlier ones."""
         last = len(drawn.case.steps) - 1
         checks = [*((step, ONES) for step in range(last)), *((last, sample) for sample in samples)]

@@ -66,12 +66,21 @@ def _gradient(position: int | None, facts: Facts, files: Files) -> list[str]:
     for index, upstream in facts.upstream.items():
         out, name = "out" + _pick(facts, index, "fn"), f"upstream{'' if len(facts.upstream) == 1 else index}"
         first = tuple(slice(None) if stride else slice(1) for stride in upstream.stride())
-        lines += [f"    {line}" for line in tensor_text.assign(name, upstream[first].contiguous().cpu(), "cpu", files)]
+        lines += [
+            f"    {line}"
+            for line in tensor_text.assign(name, upstream[first].contiguous().cpu(), "cpu", files)
+        ]
         outs.append(out)
         ups.append(f"{name}.to({out})" + (f".expand_as({out})" if 0 in upstream.stride() else ""))
-    wanted = "[a for a in args if getattr(a, 'requires_grad', False)]" if position is None else f"args[{position}]"
+    wanted = (
+        "[a for a in args if getattr(a, 'requires_grad', False)]" if position is None else f"args[{position}]"
+    )
     both = [f"[{', '.join(items)}]" if len(items) > 1 else items[0] for items in (outs, ups)]
-    return [*lines, f"    return torch.autograd.grad({both[0]}, {wanted}, {both[1]}, materialize_grads=True)[0]", ""]
+    return [
+        *lines,
+        f"    return torch.autograd.grad({both[0]}, {wanted}, {both[1]}, materialize_grads=True)[0]",
+        "",
+    ]
 
 
 def expectation(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:
@@ -81,7 +90,9 @@ def expectation(finding: Finding, case: Case, facts: Facts, manner: Manner, file
     if manner.reference == "literal":
         return lines
     kinds = {item.dtype for item in case.inputs}
-    if manner.reference == "eager" or (not any(map(dtypes.inexact, kinds)) and all(i.is_dense for i in case.inputs)):
+    if manner.reference == "eager" or (
+        not any(map(dtypes.inexact, kinds)) and all(i.is_dense for i in case.inputs)
+    ):
         return lines + _result(finding, facts, "expected", "fn", fresh)
     wide = "x.to(torch.complex128)" if any(kind.is_complex for kind in kinds) else "x.double()"
     dense = "" if all(item.is_dense for item in case.inputs) else ".contiguous()"
@@ -92,7 +103,11 @@ def expectation(finding: Finding, case: Case, facts: Facts, manner: Manner, file
     if case.steps[-1].scalars:
         each = f"({each}) if torch.is_tensor(x) else x"
     lines += _result(finding, facts, "expected", "fn", f"[{each} for x in {fresh}]")
-    if facts.eager is not None and dtypes.inexact(facts.eager.dtype) and facts.eager.dtype is not dtypes.wide(facts.eager.dtype):
+    if (
+        facts.eager is not None
+        and dtypes.inexact(facts.eager.dtype)
+        and facts.eager.dtype is not dtypes.wide(facts.eager.dtype)
+    ):
         lines[-1] += f".to({facts.eager.dtype})"
     return lines
 
@@ -126,13 +141,20 @@ def _close(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Fi
 
     def side(name: str) -> str:
         name = f"torch.view_as_real({name})" if eager.is_complex() and index else name
-        return name + index + (".float()" if eager.dtype in dtypes.FLOAT8 else "") + ".cpu()" * (facts.device != "cpu")
+        return (
+            name
+            + index
+            + (".float()" if eager.dtype in dtypes.FLOAT8 else "")
+            + ".cpu()" * (facts.device != "cpu")
+        )
 
     expected = side("expected")
     if manner.reference == "literal":
         dtype = torch.float32 if eager.dtype in dtypes.FLOAT8 else eager.dtype.to_real()
         exact = "torch.float64" if dtype.is_floating_point else "torch.int64"
-        lines.append(f"expected = torch.tensor({evidence.expected!r}, dtype={exact}).to({dtype})  # worked out in float64")
+        lines.append(
+            f"expected = torch.tensor({evidence.expected!r}, dtype={exact}).to({dtype})  # worked out in float64"
+        )
         expected = "expected"
     inexact = dtypes.inexact(eager.dtype)
     options = f"rtol=0, atol={_up(tolerance)}" + (", equal_nan=True" if inexact else "")
@@ -158,7 +180,11 @@ def _both(attribute: str) -> Callable[..., list[str]]:
 
 def _equal(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:
     lines = [*expectation(finding, case, facts, Manner(), files), *_actual(finding, case, facts)]
-    sides = "actual, expected" if finding.verdict.evidence.subject == "input" else "torch.as_tensor(actual).item(), expected"
+    sides = (
+        "actual, expected"
+        if finding.verdict.evidence.subject == "input"
+        else "torch.as_tensor(actual).item(), expected"
+    )
     return [*lines, f"torch.testing.assert_close({sides}, rtol=0, atol=0, equal_nan=True)"]
 
 
@@ -204,7 +230,10 @@ def _kept(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Fil
 
 def _rerun(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:
     call = f"tested(*{_fresh(case)})"
-    return ["for _ in range(20):", f"    torch.testing.assert_close({call}, {call}, rtol=0, atol=0, equal_nan=True)"]
+    return [
+        "for _ in range(20):",
+        f"    torch.testing.assert_close({call}, {call}, rtol=0, atol=0, equal_nan=True)",
+    ]
 
 
 def _distribution(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:
@@ -222,17 +251,28 @@ def _distribution(finding: Finding, case: Case, facts: Facts, manner: Manner, fi
 
 def _varies(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:
     call = f"tested(*{_fresh(case)}){_pick(facts, 0, 'tested')}"
-    return [f"first = {call}", f"assert any(not torch.equal({call}, first) for _ in range(100)), 'always the same'"]
+    return [
+        f"first = {call}",
+        f"assert any(not torch.equal({call}, first) for _ in range(100)), 'always the same'",
+    ]
 
 
 def _oracle(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:
     imports, oracle = loading.script_for(facts.oracle)
-    lines = [*imports, *expectation(finding, case, facts, Manner(None, "float64"), files), *_actual(finding, case, facts)]
+    lines = [
+        *imports,
+        *expectation(finding, case, facts, Manner(None, "float64"), files),
+        *_actual(finding, case, facts),
+    ]
     return [*lines, f"said = {oracle}(actual, expected.to(actual.dtype))", "assert said is None or said"]
 
 
 def _backward(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:
-    return [*_gradient(None, facts, files), f"gradient(fn, {_fresh(case)})", f"gradient(tested, {_fresh(case)})"]
+    return [
+        *_gradient(None, facts, files),
+        f"gradient(fn, {_fresh(case)})",
+        f"gradient(tested, {_fresh(case)})",
+    ]
 
 
 def _call(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:

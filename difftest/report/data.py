@@ -9,7 +9,13 @@ from difftest.core.summary import BackendInfo, Summary, Tally
 from difftest.report import findings, reproducer
 
 FORMAT_VERSION = 1
-COLUMNS = {"pass": "passed", "fail": "failed", "unsupported": "unsupported", "invalid": "invalid", "undecided": "undecided"}
+COLUMNS = {
+    "pass": "passed",
+    "fail": "failed",
+    "unsupported": "unsupported",
+    "invalid": "invalid",
+    "undecided": "undecided",
+}
 _AXES = ("dtypes", "layouts", "values")
 
 
@@ -75,7 +81,9 @@ def of_finding(finding: Finding) -> dict[str, Any]:
 
 def to_summary(report: dict[str, Any]) -> Summary:
     """All but the findings, which have folders of their own."""
-    summary = Summary(report["settings"], report["environment"], [BackendInfo(**one) for one in report["backends"]])
+    summary = Summary(
+        report["settings"], report["environment"], [BackendInfo(**one) for one in report["backends"]]
+    )
     for row in report["operators"]:
         summary.tallies[row["op"], row["backend"]] = Tally(
             row["signatures"],
@@ -84,7 +92,11 @@ def to_summary(report: dict[str, Any]) -> Summary:
             {(axis, name) for axis in _AXES for name in row[axis]},
             Counter(row["notes"]),
         )
-    summary.fixed, summary.left_out, summary.problems = report["fixed"], report["left_out"], report["problems"]
+    summary.fixed, summary.left_out, summary.problems = (
+        report["fixed"],
+        report["left_out"],
+        report["problems"],
+    )
     summary.histogram = Counter(dict(enumerate(report["budget_used"])))
     summary.seconds, summary.cursors = report["seconds"], report["cursors"]
     return summary

@@ -49,7 +49,10 @@ def details(finding: Finding, folder: Path | None) -> list[tuple[str, str]]:
     if folder is not None and finding.files:
         rows.append(("reproduce", f"python {folder / reproducer.SCRIPT}"))
     rows += [("note", note) for note in (*finding.verdict.notes, finding.caveat) if note]
-    return [("" if index and rows[index - 1][0] == label else label, text) for index, (label, text) in enumerate(rows)]
+    return [
+        ("" if index and rows[index - 1][0] == label else label, text)
+        for index, (label, text) in enumerate(rows)
+    ]
 
 
 def title(finding: Finding) -> str:

@@ -12,7 +12,9 @@ _TRACKERS = {"ONNX Runtime": "microsoft/onnxruntime", "the exporter's": "microso
 def tracker(finding: Finding) -> str:
     if " or " not in finding.blame:
         for start, name in _TRACKERS.items():
-            if finding.blame.startswith(start) or (start == "ONNX Runtime" and finding.blame.endswith("Provider")):
+            if finding.blame.startswith(start) or (
+                start == "ONNX Runtime" and finding.blame.endswith("Provider")
+            ):
                 return name
     return str(finding.setup.get("tracker", ""))
 
@@ -25,19 +27,30 @@ def _code(text: str, language: str = "") -> list[str]:
 def draft(finding: Finding) -> str:
     lines = [f"<!-- A draft for {where}. Search its issues first. -->"] if (where := tracker(finding)) else []
     lines += [f"# {', '.join(finding.ops)} on {finding.backend}: {_HEADLINES[finding.kind]}", ""]
-    lines += _code("\n".join([*findings.call_text(finding), *findings.input_text(finding), finding.verdict.message]))
+    lines += _code(
+        "\n".join([*findings.call_text(finding), *findings.input_text(finding), finding.verdict.message])
+    )
     if reproducer.SCRIPT in finding.files:
         lines += ["## Reproducer", "", *_code(finding.files[reproducer.SCRIPT].decode(), "python")]
     if others := [name for name in finding.files if name != reproducer.SCRIPT]:
         lines += [f"Attach: {', '.join(others)}.", ""]
     if finding.verdict.accuracy:
-        lines += ["## Against float64", "", "The largest error in ulps, and the most that rounding could explain:", ""]
+        lines += [
+            "## Against float64",
+            "",
+            "The largest error in ulps, and the most that rounding could explain:",
+            "",
+        ]
         lines += [f"| | {finding.backend} | eager | budget |", "| --- | --- | --- | --- |"]
         lines += [
             f"| {row.label} | {row.backend_ulps:.3g} | {row.eager_ulps:.3g} | {row.budget_ulps:.3g} |"
             for row in finding.verdict.accuracy
         ]
-        lines += ["", "The budget already allows any order of summation, wider intermediates and any index among ties.", ""]
+        lines += [
+            "",
+            "The budget already allows any order of summation, wider intermediates and any index among ties.",
+            "",
+        ]
     facts = {
         "Triggers": "" if finding.triggers is None else triggers.describe(finding.triggers),
         "Blame": finding.blame and f"{finding.blame}, found by switching off one layer at a time",

@@ -27,15 +27,21 @@ class Terminal:
     def __init__(self, console: Console, folder: Path) -> None:
         self._console, self._folder = console, folder
         # Redrawn by events and not by a thread, which would make forking a new worker unsafe.
-        self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
+        self._live = Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
         self._drawn = time.monotonic()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Progress):
             self._progress(event)
         elif isinstance(event, Found) and event.first and not event.finding.known:
-            line = Text.assemble(("found ", "bold red"), event.finding.id, (f"  {event.finding.verdict.message}", "dim"))
-            self._console.print(line, no_wrap=True, overflow="ellipsis", soft_wrap=not self._console.is_terminal)
+            line = Text.assemble(
+                ("found ", "bold red"), event.finding.id, (f"  {event.finding.verdict.message}", "dim")
+            )
+            self._console.print(
+                line, no_wrap=True, overflow="ellipsis", soft_wrap=not self._console.is_terminal
+            )
         elif isinstance(event, Finished):
             self.close()
             show(event.summary, self._console, self._folder)
@@ -47,14 +53,19 @@ class Terminal:
         if time.monotonic() - self._drawn < (0.2 if self._console.is_terminal else _LOG_EVERY):
             return
         self._drawn, summary = time.monotonic(), event.summary
-        status = f"{_clock(summary.seconds)}  {summary.counts().total():,} checks  {len(summary.new)} new findings"
+        status = (
+            f"{_clock(summary.seconds)}  {summary.counts().total():,} checks  {len(summary.new)} new findings"
+        )
         if not self._console.is_terminal:
             self._console.print(Text(f"{event.share:4.0%}  {status}"))
             return
         bar = Table.grid(padding=(0, 2))
         bar.add_row(ProgressBar(1.0, event.share, width=30), Text(status))
         self._live.start()
-        self._live.update(Group(Text(), _table(summary, False), bar, Text(event.activity, "dim", no_wrap=True)), refresh=True)
+        self._live.update(
+            Group(Text(), _table(summary, False), bar, Text(event.activity, "dim", no_wrap=True)),
+            refresh=True,
+        )
 
 
 def _clock(seconds: float) -> str:
@@ -70,7 +81,10 @@ def _table(summary: Summary, by_operator: bool) -> RenderableType:
 
     def add(backend: str, what: str, tallies: list[Tally]) -> None:
         counts = sum((tally.counts for tally in tallies), Counter[str]())
-        cells = [Text(f"{counts[s]:,}", "red" if s == "fail" and counts[s] else "" if counts[s] else "dim") for s in STATUSES]
+        cells = [
+            Text(f"{counts[s]:,}", "red" if s == "fail" and counts[s] else "" if counts[s] else "dim")
+            for s in STATUSES
+        ]
         table.add_row(Text(backend), Text(what), f"{sum(tally.signatures for tally in tallies):,}", *cells)
 
     for backend in summary.backends:
@@ -78,12 +92,18 @@ def _table(summary: Summary, by_operator: bool) -> RenderableType:
         for op in own if by_operator else ():
             add(backend.name, op, [own[op]])
         if not by_operator or not own:
-            add(backend.name, f"{sum(bool(t.judged) for t in own.values())}/{len(backend.ops)}", list(own.values()))
+            add(
+                backend.name,
+                f"{sum(bool(t.judged) for t in own.values())}/{len(backend.ops)}",
+                list(own.values()),
+            )
     return table
 
 
 def show_finding(finding: Finding, console: Console, folder: Path | None) -> None:
-    console.print(Text(findings.title(finding), "bold yellow" if finding.known else "bold red"), soft_wrap=True)
+    console.print(
+        Text(findings.title(finding), "bold yellow" if finding.known else "bold red"), soft_wrap=True
+    )
     for label, text in findings.details(finding, folder):
         console.print(Text.assemble((f"  {label:<10}", "dim"), text), soft_wrap=True)
     console.print()
@@ -95,7 +115,11 @@ def show(summary: Summary, console: Console, folder: Path) -> None:
     for finding in new[:_MOST_IN_FULL]:
         show_finding(finding, console, folder / "findings" / finding.id)
     for finding in new[_MOST_IN_FULL:][:_MOST_IN_BRIEF]:
-        console.print(Text.assemble((finding.id, "red"), f"  {finding.verdict.message}"), no_wrap=True, overflow="ellipsis")
+        console.print(
+            Text.assemble((finding.id, "red"), f"  {finding.verdict.message}"),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
     if len(new) > _MOST_IN_FULL:
         more = len(new) - _MOST_IN_FULL - _MOST_IN_BRIEF
         console.print(f"and {more} more\n" if more > 0 else "")
@@ -107,7 +131,9 @@ def show(summary: Summary, console: Console, folder: Path) -> None:
     verdict = f"{len(new)} new finding{'s' * (len(new) != 1)}" + f", {known} known" * bool(known)
     verdict += f", {len(summary.fixed)} fixed" * bool(summary.fixed)
     style = "bold red" if new or summary.silent_backends() or summary.problems else "bold green"
-    console.print(Text.assemble((verdict, style), f" in {_clock(summary.seconds)}. Report: {folder}"), soft_wrap=True)
+    console.print(
+        Text.assemble((verdict, style), f" in {_clock(summary.seconds)}. Report: {folder}"), soft_wrap=True
+    )
 
 
 def remarks(summary: Summary) -> list[str]:
@@ -118,14 +144,24 @@ def remarks(summary: Summary) -> list[str]:
         own = {op: tally for (op, name), tally in summary.tallies.items() if name == backend.name}
         lines += [f"{backend.name}: {note}" for note in backend.notes]
         if backend.not_tested:
-            lines.append(f"{backend.name}: not tested, since it cannot show them: {', '.join(backend.not_tested)}")
+            lines.append(
+                f"{backend.name}: not tested, since it cannot show them: {', '.join(backend.not_tested)}"
+            )
         if handed := sum("handed to ATen" in tally.notes for tally in own.values()):
-            lines.append(f"{backend.name}: {handed} operator{'s' * (handed > 1)} ran, at least in part, as ATen's own kernels")
+            lines.append(
+                f"{backend.name}: {handed} operator{'s' * (handed > 1)} ran, at least in part, as ATen's own kernels"
+            )
         if backend.name in summary.silent_backends():
             reasons = sum((tally.notes for tally in own.values()), Counter[str]()).most_common(1)
-            lines.append(f"{backend.name}: nothing was judged. {reasons[0][0] if reasons else 'No check finished in the time given.'}")
+            lines.append(
+                f"{backend.name}: nothing was judged. {reasons[0][0] if reasons else 'No check finished in the time given.'}"
+            )
     lines += [f"Left out: {what}" for what in summary.left_out[:5]]
-    lines += [f"Left out: {len(summary.left_out) - 5} more, listed in report.json"] * (len(summary.left_out) > 5)
+    lines += [f"Left out: {len(summary.left_out) - 5} more, listed in report.json"] * (
+        len(summary.left_out) > 5
+    )
     if summary.problems:
-        lines.append(f"difftest itself failed {len(summary.problems)} time(s); please report this:\n{summary.problems[0]}")
+        lines.append(
+            f"difftest itself failed {len(summary.problems)} time(s); please report this:\n{summary.problems[0]}"
+        )
     return lines

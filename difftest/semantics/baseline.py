@@ -83,7 +83,9 @@ class Baseline:
                 self.views[Subject(kind, index)] = self.tape.view(leaf)
 
 
-def take(case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int) -> Baseline:
+def take(
+    case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int
+) -> Baseline:
     """Run a static case on eager. The tape is from the CPU where the case can run there."""
     own = any(isinstance(call.target, Function) for call in case.calls)
     if any(item.extent * item.dtype.itemsize > tensors.MOST_GUARDED_BYTES for item in case.inputs):
@@ -101,12 +103,17 @@ def _metadata(baseline: Baseline) -> list[Any]:
     return [None if output is None else (output.dtype, output.shape) for output in baseline.eager.outputs]
 
 
-def _record(case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int) -> Baseline:
+def _record(
+    case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int
+) -> Baseline:
     seen, tape = Watch(case, values, device), Tape(device)
     starts = [tape.view(tensor) for tensor in seen.tensors]
     own = any(isinstance(call.target, Function) for call in case.calls)
     try:
-        with torch.autocast(device.type, autocast) if autocast else contextlib.nullcontext(), tape.recording(own):
+        with (
+            torch.autocast(device.type, autocast) if autocast else contextlib.nullcontext(),
+            tape.recording(own),
+        ):
             result = operators.execute(case, seen.tensors, device)
         baseline = Baseline(case, values, seen.outcome(result), tape)
     except Exception as error:
@@ -116,8 +123,12 @@ def _record(case: Case, values: Values, device: torch.device, autocast: torch.dt
         if tape.writes_to(view.storage):
             baseline.views[Subject("input", index)] = view
     # An extension writes through pointers, which the tape does not see.
-    blank = {v.storage for entry in tape.entries if entry.family is Family.UNINITIALISED for v in entry.produces}
-    unseen = own and any(v.storage in blank and not tape.writes_to(v.storage) for v in baseline.views.values())
+    blank = {
+        v.storage for entry in tape.entries if entry.family is Family.UNINITIALISED for v in entry.produces
+    }
+    unseen = own and any(
+        v.storage in blank and not tape.writes_to(v.storage) for v in baseline.views.values()
+    )
     if tape.escaped or unseen or not set(baseline.eager.changed) <= set(baseline.written):
         baseline._make_opaque()
     elif case.requires_grad and (outputs := seen.differentiable()):

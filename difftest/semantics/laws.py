@@ -27,10 +27,15 @@ def _number(value: Any) -> torch.Tensor:
     return torch.as_tensor(value, dtype=torch.float64)
 
 
-def _continuous(drawn: torch.Tensor, cdf: Callable[[torch.Tensor], torch.Tensor], size: Any, possible: Any) -> Placing:
+def _continuous(
+    drawn: torch.Tensor, cdf: Callable[[torch.Tensor], torch.Tensor], size: Any, possible: Any
+) -> Placing:
     blur = 4 * dtypes.unit(drawn.dtype) * (drawn.double().abs() + size) + dtypes.smallest(drawn.dtype)
     value = drawn.double()
-    below, above = cdf(value - blur).nan_to_num(0.0).clamp(0, 1), cdf(value + blur).nan_to_num(1.0).clamp(0, 1)
+    below, above = (
+        cdf(value - blur).nan_to_num(0.0).clamp(0, 1),
+        cdf(value + blur).nan_to_num(1.0).clamp(0, 1),
+    )
     return Placing(below, above, possible(value, blur), discrete=False)
 
 
@@ -39,7 +44,10 @@ def _uniform(named: Mapping[str, Any], outputs: list[torch.Tensor]) -> Placing:
     drawn = torch.view_as_real(outputs[0]) if outputs[0].is_complex() else outputs[0]
     # The upper end is not held against it: rounding a wider draw to 16 bits reaches it.
     return _continuous(
-        drawn, lambda x: (x - low) / (high - low), abs(high - low), lambda x, blur: (x >= low - blur) & (x <= high + blur)
+        drawn,
+        lambda x: (x - low) / (high - low),
+        abs(high - low),
+        lambda x, blur: (x >= low - blur) & (x <= high + blur),
     )
 
 
@@ -65,7 +73,9 @@ def _exponential(named: Mapping[str, Any], outputs: list[torch.Tensor]) -> Placi
 def _coin(heads: torch.Tensor, chance: torch.Tensor, known: Any, possible: torch.Tensor) -> Placing:
     below, above = torch.where(heads, 1 - chance, 0.0), torch.where(heads, 1.0, 1 - chance)
     known = torch.as_tensor(known)
-    return Placing(below.where(known, 0.0), above.where(known, 1.0), possible & ((above > below) | ~known), True)
+    return Placing(
+        below.where(known, 0.0), above.where(known, 1.0), possible & ((above > below) | ~known), True
+    )
 
 
 def _bernoulli(named: Mapping[str, Any], outputs: list[torch.Tensor]) -> Placing:

@@ -23,7 +23,12 @@ def _pairs(pattern: str, seeds: range) -> list[Style]:
 STAGES: tuple[Sequence[Style], ...] = (
     (),
     _pairs("random", range(1)),
-    [*_pairs("scaled", range(1)), *_pairs("shifted", range(1)), *_pairs("narrow", range(1)), *_pairs("random", range(1, 3))],
+    [
+        *_pairs("scaled", range(1)),
+        *_pairs("shifted", range(1)),
+        *_pairs("narrow", range(1)),
+        *_pairs("random", range(1, 3)),
+    ],
     _pairs("formula", range(2)),
     [*_pairs("random", range(3, 19)), *_pairs("formula", range(2, 7))],
 )
@@ -80,7 +85,9 @@ class Reference:
     @cached_property
     def exact(self) -> bool:
         """Whether no operator on the tape computes anything, so that no error is excused."""
-        return all(entry.family in (Family.EXACT, Family.BITS, Family.UNINITIALISED) for entry in self.tape.entries)
+        return all(
+            entry.family in (Family.EXACT, Family.BITS, Family.UNINITIALISED) for entry in self.tape.entries
+        )
 
     @cached_property
     def keeps_subnormals(self) -> bool:
@@ -121,5 +128,10 @@ class Reference:
                 return {view: ~torch.zeros_like(mask) for view, mask in masks.items()}
             for view, value in zip(self._views, found, strict=True):
                 plain = self.values[view]
-                masks[view] |= (value != plain) & ~(value.isnan() & plain.isnan()) | (view.storage in replay.spoilt)
-        return {view: mask.unsqueeze(-1) if dtypes.wide(view.dtype).is_complex else mask for view, mask in masks.items()}
+                masks[view] |= (value != plain) & ~(value.isnan() & plain.isnan()) | (
+                    view.storage in replay.spoilt
+                )
+        return {
+            view: mask.unsqueeze(-1) if dtypes.wide(view.dtype).is_complex else mask
+            for view, mask in masks.items()
+        }

@@ -26,7 +26,10 @@ def with_batch_permuted(op: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> 
 
 def as_matrix_product(op: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any, *args: Any) -> Any:
     groups = args[-1]
-    left, right = weight.double().flatten(1).unflatten(0, (groups, -1)), x.double().flatten(2).unflatten(1, (groups, -1))
+    left, right = (
+        weight.double().flatten(1).unflatten(0, (groups, -1)),
+        x.double().flatten(2).unflatten(1, (groups, -1)),
+    )
     out = (left @ right).flatten(1, 2)
     out = out if bias is None else out + bias.double()[:, None]
     return out.unflatten(2, x.shape[2:]).to(x.dtype)
@@ -47,7 +50,9 @@ def with_numpy(op: Any, *args: Any) -> Any:
     import numpy
 
     name = op.__name__.split(".")[0]
-    name = {"mul": "multiply", "div": "divide", "neg": "negative", "mm": "matmul", "bmm": "matmul"}.get(name, name)
+    name = {"mul": "multiply", "div": "divide", "neg": "negative", "mm": "matmul", "bmm": "matmul"}.get(
+        name, name
+    )
     name = "arc" + name[1:] if name[:4] in ("asin", "acos", "atan") else "power" if name == "pow" else name
     with numpy.errstate(all="ignore"):
         result = getattr(numpy, name)(*(a.double().numpy() for a in args))
@@ -56,7 +61,14 @@ def with_numpy(op: Any, *args: Any) -> Any:
 
 RELATIONS = {
     relation.__name__: relation
-    for relation in (on_dense_copies, with_batch_permuted, as_matrix_product, group_by_group, out_of_place, with_numpy)
+    for relation in (
+        on_dense_copies,
+        with_batch_permuted,
+        as_matrix_product,
+        group_by_group,
+        out_of_place,
+        with_numpy,
+    )
 }
 _IN_NUMPY = frozenset(
     """abs neg exp exp2 expm1 log log2 log10 log1p sqrt reciprocal square sin cos tan sinh cosh tanh asin acos atan
@@ -82,17 +94,29 @@ def applicable(case: Case, mutates: bool, eager: bool) -> list[Relation]:
         in_place = name.startswith(f"aten.{stem}_.") and torch.Tag.pointwise in operators.resolve(name).tags  # type: ignore[attr-defined]
         return [out_of_place] if eager and in_place and hasattr(torch.ops.aten, stem) else []
     if not all(item.is_dense for item in case.inputs) and "stride" not in stem:
-        found += [on_dense_copies] * (stem not in ("view", "_unsafe_view", "sym_storage_offset", "is_contiguous"))
+        found += [on_dense_copies] * (
+            stem not in ("view", "_unsafe_view", "sym_storage_offset", "is_contiguous")
+        )
     if not (name.startswith("aten.") and call.args and isinstance(call.args[0], InputRef)):
         return found
     first, named = case.inputs[call.args[0].index], operators.named_arguments(call)
     if len(first.sizes) >= _BATCHED.get(stem, 99) and first.sizes[0] > 1:
         found.append(with_batch_permuted)
-    floats = all(item.dtype is first.dtype and item.elements for item in case.inputs) and first.dtype.is_floating_point
+    floats = (
+        all(item.dtype is first.dtype and item.elements for item in case.inputs)
+        and first.dtype.is_floating_point
+    )
     if stem == "convolution" and floats:
         pointlike = set(case.inputs[named["weight"].index].sizes[2:]) == {1} == set(named["stride"])
-        found += [as_matrix_product] * (eager and pointlike and not any(named["padding"]) and not named["transposed"])
+        found += [as_matrix_product] * (
+            eager and pointlike and not any(named["padding"]) and not named["transposed"]
+        )
         found += [group_by_group] * (named["groups"] > 1)
-    if eager and floats and stem in _IN_NUMPY and all(isinstance(value, InputRef) for value in named.values()):
+    if (
+        eager
+        and floats
+        and stem in _IN_NUMPY
+        and all(isinstance(value, InputRef) for value in named.values())
+    ):
         found.append(with_numpy)
     return found

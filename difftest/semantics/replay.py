@@ -35,7 +35,9 @@ class Replay:
 
     def run(self, views: Sequence[View]) -> list[torch.Tensor]:
         """What these views hold once the whole tape has run."""
-        self.storages = {index: self.start(widen(data), data.dtype) for index, data in self.tape.initial.items()}
+        self.storages = {
+            index: self.start(widen(data), data.dtype) for index, data in self.tape.initial.items()
+        }
         default = torch.get_default_dtype()
         torch.set_default_dtype(torch.float64)  # for factories, and integers that an operator promotes
         try:
@@ -59,7 +61,10 @@ class Replay:
         if entry.family is not Family.BITS and str(entry.op) not in self.narrow:
             try:
                 results = self._call(entry, adjust, op or entry.op, wide=True)
-                return [_narrowed(entry, view, result) for view, result in zip(entry.produces, results, strict=True)]
+                return [
+                    _narrowed(entry, view, result)
+                    for view, result in zip(entry.produces, results, strict=True)
+                ]
             except Exception:
                 if adjust is not None or op is not None:
                     raise
@@ -72,7 +77,9 @@ class Replay:
             torch.set_default_dtype(default)
 
     def _call(self, entry: Entry, adjust: Adjust | None, op: Any, wide: bool) -> list[torch.Tensor]:
-        written = {id(view): torch.empty(0) for view in entry.reads if any(view == w for w, _ in entry.writes)}
+        written = {
+            id(view): torch.empty(0) for view in entry.reads if any(view == w for w, _ in entry.writes)
+        }
         copies: dict[View, torch.Tensor] = {}
 
         def real(value: Any) -> Any:
@@ -92,14 +99,26 @@ class Replay:
         if wide and entry.stem == "nan_to_num":
             args = _with_limits(entry, args)
         leaves = list(literals.leaves(op(*args, **kwargs)))
-        fresh = [tensors.snapshot(leaf) if leaf.is_sparse else leaf for leaf, v in zip(leaves, entry.results, strict=False) if v]
+        fresh = [
+            tensors.snapshot(leaf) if leaf.is_sparse else leaf
+            for leaf, v in zip(leaves, entry.results, strict=False)
+            if v
+        ]
         return fresh + [copies[before] for before, _ in entry.writes]
 
     def read(self, view: View) -> torch.Tensor:
         data, dtype = self.storages[view.storage], self.tape.dtypes[view.storage]
         if view.dtype is not dtype:
-            same_numbers = dtypes.inexact(dtype) and dtypes.inexact(view.dtype) and dtype.to_real() is view.dtype.to_real()
-            data = _reinterpret(data, dtypes.wide(view.dtype)) if same_numbers else widen(_reinterpret(data.to(dtype), view.dtype))
+            same_numbers = (
+                dtypes.inexact(dtype)
+                and dtypes.inexact(view.dtype)
+                and dtype.to_real() is view.dtype.to_real()
+            )
+            data = (
+                _reinterpret(data, dtypes.wide(view.dtype))
+                if same_numbers
+                else widen(_reinterpret(data.to(dtype), view.dtype))
+            )
         tensor = data.as_strided(view.shape, view.strides, view.offset + int(data.storage_offset()))
         tensor = tensor.conj().resolve_conj() if view.conjugated else tensor
         return -tensor if view.negated else tensor
@@ -147,12 +166,16 @@ def _reinterpret(data: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 def _narrowed(entry: Entry, view: View, result: torch.Tensor) -> torch.Tensor:
     """A cast that narrows is part of the function, so it still rounds."""
-    return rounded(result, view.dtype) if entry.stem in families.CASTS and dtypes.inexact(view.dtype) else result
+    return (
+        rounded(result, view.dtype) if entry.stem in families.CASTS and dtypes.inexact(view.dtype) else result
+    )
 
 
 def _as_compared(entry: Entry) -> Adjust | None:
     """Round both sides as eager does before it compares: `eq(x, 0.1)` is true of float32's 0.1."""
-    sides = [torch.empty([0] * len(a.shape), dtype=a.dtype) if isinstance(a, View) else a for a in entry.args[:2]]
+    sides = [
+        torch.empty([0] * len(a.shape), dtype=a.dtype) if isinstance(a, View) else a for a in entry.args[:2]
+    ]
     common = torch.result_type(*sides)
     if not any(dtypes.inexact(view.dtype) for view in entry.reads) and common.is_floating_point:
         common = torch.float32  # the default dtype, which is widened just now
@@ -172,4 +195,7 @@ def _with_limits(entry: Entry, args: list[Any]) -> list[Any]:
         return args
     most = dtypes.limits(dtype).max
     given = [*args[1:], None, None, None]
-    return [args[0], *(usual if value is None else value for value, usual in zip(given, (0.0, most, -most), strict=False))]
+    return [
+        args[0],
+        *(usual if value is None else value for value, usual in zip(given, (0.0, most, -most), strict=False)),
+    ]

@@ -85,14 +85,20 @@ class Rounding(Replay):
         else:
             moved = self._attempt(entry, plain, self._operands(entry, inexact[0], drift))
             # The operands are exact in truth: moving one over a pole or out of the domain excuses nothing.
-            moved = [torch.where(m.isfinite() & p.isfinite(), m, p) for m, p in zip(moved, plain, strict=True)]
+            moved = [
+                torch.where(m.isfinite() & p.isfinite(), m, p) for m, p in zip(moved, plain, strict=True)
+            ]
         return [self._result(value, view, drift) for value, view in zip(moved, entry.produces, strict=True)]
 
     def _drift(self, entry: Entry, dtype: torch.dtype) -> float:
         if entry.family is not Family.SUMMING or entry.stem in families.PRODUCTS:
             return 0.0
         shapes = [view.shape for view in entry.reads], [view.shape for view in entry.produces]
-        return PER_TERM * families.terms(entry.stem, entry.named, *shapes) * dtypes.unit(dtypes.accumulator(dtype))
+        return (
+            PER_TERM
+            * families.terms(entry.stem, entry.named, *shapes)
+            * dtypes.unit(dtypes.accumulator(dtype))
+        )
 
     def _operands(self, entry: Entry, dtype: torch.dtype, drift: float) -> Adjust:
         def adjust(value: Any, view: View | None) -> Any:
@@ -122,14 +128,20 @@ class Rounding(Replay):
     def _exact(self, entry: Entry, plain: list[torch.Tensor]) -> list[torch.Tensor]:
         target = entry.produces[0].dtype
         source = entry.reads[-1] if entry.reads else None
-        skippable = self._chained and entry.stem in families.CASTS and target in (torch.float16, torch.bfloat16)
+        skippable = (
+            self._chained and entry.stem in families.CASTS and target in (torch.float16, torch.bfloat16)
+        )
         if skippable and source and self._style.sign > 0 and self._style.seed % 2 == 0:
             # A compiler may keep an intermediate in float32 where the program casts it to 16 bits.
             return [self.read(source).real.to(torch.float64).expand(plain[0].shape).contiguous()]
         if entry.stem in families.CASTS and source and target.itemsize < 4 <= source.dtype.itemsize:
             # Rounding by way of float32 is as usual as rounding at once, and differs just beside a tie.
-            share = dtypes.unit(torch.float32) * (source.dtype is not torch.float32 and target.is_floating_point)
-            return self._attempt(entry, plain, lambda v, view: self.move(v.double(), share) if view is source and share else v)
+            share = dtypes.unit(torch.float32) * (
+                source.dtype is not torch.float32 and target.is_floating_point
+            )
+            return self._attempt(
+                entry, plain, lambda v, view: self.move(v.double(), share) if view is source and share else v
+            )
         return plain if entry.stem in families.CASTS else [self._either_zero(value) for value in plain]
 
     def _narrow(self, entry: Entry, plain: list[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
@@ -148,7 +160,9 @@ class Rounding(Replay):
             return rounded(value, dtype) if promotes or "dtype" in entry.named else value
 
         results = zip(self._attempt(entry, plain, adjust), entry.produces, strict=True)
-        return [rounded(value, view.dtype) if dtypes.inexact(view.dtype) else value for value, view in results]
+        return [
+            rounded(value, view.dtype) if dtypes.inexact(view.dtype) else value for value, view in results
+        ]
 
     def _attempt(self, entry: Entry, plain: list[torch.Tensor], adjust: Adjust) -> list[torch.Tensor]:
         """The results on adjusted operands, unless the operator refuses them (a probability just over 1)."""
@@ -165,7 +179,9 @@ class Rounding(Replay):
             return plain
 
         def shaken(*args: Any, **kwargs: Any) -> Any:
-            operands = [leaf for leaf in literals.leaves([args, [*kwargs.values()]]) if isinstance(leaf, torch.Tensor)]
+            operands = [
+                leaf for leaf in literals.leaves([args, [*kwargs.values()]]) if isinstance(leaf, torch.Tensor)
+            ]
             with _Steps(self, operands, dtype, self._least):
                 return formula(*args, **kwargs)
 
@@ -183,7 +199,9 @@ class Rounding(Replay):
 class _Steps(internals.DispatchMode):
     """Rounds each step of a decomposition."""
 
-    def __init__(self, replay: Rounding, operands: list[torch.Tensor], dtype: torch.dtype, least: float) -> None:
+    def __init__(
+        self, replay: Rounding, operands: list[torch.Tensor], dtype: torch.dtype, least: float
+    ) -> None:
         super().__init__()
         self._replay, self._dtype, self._least = replay, dtype, least
         self._derived = {id(tensor): tensor for tensor in operands}
@@ -204,7 +222,9 @@ class _Steps(internals.DispatchMode):
         accumulator = dtypes.accumulator(self._dtype)
         held = rounded(value, accumulator)
         if derived:
-            moved = self._replay.move(value, ROUNDINGS * unit(self._dtype, self._least), dtypes.smallest(self._dtype))
+            moved = self._replay.move(
+                value, ROUNDINGS * unit(self._dtype, self._least), dtypes.smallest(self._dtype)
+            )
             return torch.where(held.isinf() | (held == 0), held, moved)
         # Arithmetic on coordinates is never done in 16 bits, and is exact where its result can be held.
         return torch.where(held == value, value, self._replay.move(value, ROUNDINGS * unit(accumulator, 0.0)))

@@ -78,7 +78,9 @@ class Tape:
             self.dtypes.append(tensor.dtype)
             self._alive.append(tensor.untyped_storage())
             if not made:
-                whole = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
+                whole = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(
+                    tensor.untyped_storage()
+                )
                 self.initial[self._storages[key]] = whole.to("cpu", copy=True)
         place = (tensor.shape, tensor.stride(), int(tensor.storage_offset()))
         return View(self._storages[key], tensor.dtype, *place, tensor.is_conj(), tensor.is_neg())
@@ -94,7 +96,9 @@ class Tape:
         with _Escapes(self) if watch_escapes else contextlib.nullcontext(), _Recorder(self):
             yield
 
-    def add(self, op: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], written: Sequence[Any]) -> Any:
+    def add(
+        self, op: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], written: Sequence[Any]
+    ) -> Any:
         """Run `op` and put it on the tape. `written` are the tensors among its arguments that it changes."""
         reads: list[View] = []
 
@@ -139,7 +143,9 @@ class _Recorder(internals.DispatchMode):
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = families.stem(op)
-        if name in ("resize", "resize_as") or not (torch.Tag.inplace_view in op.tags or name in _SHARES_MEMORY):
+        if name in ("resize", "resize_as") or not (
+            torch.Tag.inplace_view in op.tags or name in _SHARES_MEMORY
+        ):
             if internals.is_composite(op):  # reaches us whole only where autograd is switched off
                 with self:
                     return op.decompose(*args, **kwargs)

@@ -34,7 +34,9 @@ class Marking(Replay):
 
     def compute(self, entry: Entry) -> list[torch.Tensor]:
         results = self.call(entry)
-        if (position := ties.feeds_on(self.tape, entry)) is not None and self._has_ties(entry, results, position):
+        if (position := ties.feeds_on(self.tape, entry)) is not None and self._has_ties(
+            entry, results, position
+        ):
             self.spoilt.add(entry.produces[position].storage)
         if entry.stem in ("resize", "resize_as"):
             kept = math.prod(entry.reads[0].shape)
@@ -85,17 +87,26 @@ class Marking(Replay):
 
     def _signed_overflow(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
         dtype = entry.produces[0].dtype
-        if dtypes.inexact(dtype) or not dtype.is_signed or entry.family is Family.EXACT and entry.stem not in ("abs", "neg"):
+        if (
+            dtypes.inexact(dtype)
+            or not dtype.is_signed
+            or entry.family is Family.EXACT
+            and entry.stem not in ("abs", "neg")
+        ):
             return []
         indices = [entry.named.get(name) for name in ("index", "indices", "condition")]
 
         def size(magnitudes: bool) -> torch.Tensor:
             def adjust(value: Any, view: View | None) -> Any:
-                if view is None or any(view is item or (isinstance(item, list) and view in item) for item in indices):
+                if view is None or any(
+                    view is item or (isinstance(item, list) and view in item) for item in indices
+                ):
                     return value
                 return value.double().abs() if magnitudes else value.double()
 
-            return self.call(entry._replace(kwargs={k: v for k, v in entry.kwargs.items() if k != "dtype"}), adjust)[0]
+            return self.call(
+                entry._replace(kwargs={k: v for k, v in entry.kwargs.items() if k != "dtype"}), adjust
+            )[0]
 
         ends = torch.iinfo(dtype)
         exact = size(magnitudes=False)
@@ -109,11 +120,15 @@ class Marking(Replay):
         inexact = [view for view in entry.reads if dtypes.inexact(view.dtype)]
         if entry.family is not Family.SUMMING or not inexact or entry.stem in families.STABLE:
             return []
-        narrowest = min((view.dtype for view in (*inexact, *entry.produces) if dtypes.inexact(view.dtype)), key=_range)
+        narrowest = min(
+            (view.dtype for view in (*inexact, *entry.produces) if dtypes.inexact(view.dtype)), key=_range
+        )
         limits = dtypes.limits(dtypes.accumulator(narrowest))
         if entry.stem in families.PRODUCTS or entry.named.get("reduce") in ("prod", "multiply"):
             up = self._on(entry, lambda value: value.abs().nan_to_num(1.0, 1.0).clamp(min=1).to(value.dtype))
-            down = self._on(entry, lambda v: v.abs().nan_to_num(1.0).clamp(max=1).masked_fill(v == 0, 1).to(v.dtype))
+            down = self._on(
+                entry, lambda v: v.abs().nan_to_num(1.0).clamp(max=1).masked_fill(v == 0, 1).to(v.dtype)
+            )
             return [(up[0].abs() > limits.max) | (down[0].abs() < limits.tiny)]
         order = entry.named.get("ord", entry.named.get("p"))
         power = max(abs(order), 1) if isinstance(order, int | float) and math.isfinite(order) else 2
@@ -129,7 +144,9 @@ class Marking(Replay):
 
         if not any(bool(risky(self.read(view)).any()) for view in inexact):
             return []
-        touched = self._on(entry, lambda value: value.nan_to_num(1.0, 1.0, 1.0).masked_fill(risky(value), math.nan))
+        touched = self._on(
+            entry, lambda value: value.nan_to_num(1.0, 1.0, 1.0).masked_fill(risky(value), math.nan)
+        )
         return [result.isnan() for result in touched]
 
     def _nonfinite(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -139,8 +156,21 @@ class Marking(Replay):
         operands = [view for view in entry.reads if dtypes.inexact(view.dtype)]
         if any(view.dtype.is_complex for view in (*operands, *entry.produces)):
             # C, NumPy and the textbook formulas all differ once a part is infinite or a square overflows.
-            most = dtypes.limits(dtypes.accumulator(min((v.dtype for v in (*operands, *entry.produces) if dtypes.inexact(v.dtype)), key=_range))).max ** 0.5
-            odd = [~(value.abs() < most) | ((value.abs() < 1 / most) & (value != 0)) for value in map(self.read, operands)]
+            most = (
+                dtypes.limits(
+                    dtypes.accumulator(
+                        min(
+                            (v.dtype for v in (*operands, *entry.produces) if dtypes.inexact(v.dtype)),
+                            key=_range,
+                        )
+                    )
+                ).max
+                ** 0.5
+            )
+            odd = [
+                ~(value.abs() < most) | ((value.abs() < 1 / most) & (value != 0))
+                for value in map(self.read, operands)
+            ]
             if entry.family is Family.SUMMING or len(results) > 1:
                 return [_ANY] * len(results) if any(bool(mask.any()) for mask in odd) else []
             mask = ~(results[0].abs() < most)
@@ -149,14 +179,21 @@ class Marking(Replay):
             return [mask]
         if entry.stem == "convolution" and not entry.named["transposed"]:
             operands = [entry.named["weight"]]  # times the padding
-        elif entry.family is not Family.SUMMING or not any(word in entry.stem for word in (*_ZERO_WEIGHTS, "convolution")):
+        elif entry.family is not Family.SUMMING or not any(
+            word in entry.stem for word in (*_ZERO_WEIGHTS, "convolution")
+        ):
             return []
-        masks = (entry.named.get("attn_mask"), entry.named.get("log_probs"))  # where -inf is an ordinary value
+        masks = (
+            entry.named.get("attn_mask"),
+            entry.named.get("log_probs"),
+        )  # where -inf is an ordinary value
         values = [self.read(view).clamp(min=0) if view in masks else self.read(view) for view in operands]
         return [] if all(bool(value.isfinite().all()) for value in values) else [_ANY] * len(results)
 
     def _on(self, entry: Entry, change: Any) -> list[torch.Tensor]:
-        return self.call(entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value)
+        return self.call(
+            entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value
+        )
 
 
 def _range(dtype: torch.dtype) -> float:
