@@ -161,6 +161,20 @@ def replay(
     _exit(command.replay(finding, backend or [], device, seconds, _console()))
 
 
+@app.command()
+def accept(
+    findings: Annotated[
+        list[Path], typer.Argument(metavar="FINDING...", help="Findings' folders or ids, or whole campaigns.")
+    ],
+    known: Annotated[Path | None, _option("--known", "DIR", "Default: difftest-known.")] = None,
+    link: Annotated[str, _option("--link", "URL", "Where the bug is tracked.")] = "",
+) -> None:
+    """Make findings known, so that they no longer fail a run."""
+    from difftest.commands import accept as command
+
+    _exit(command.accept(findings, known or Path("difftest-known"), link, _console()))
+
+
 @app.command("corpus")
 def show_corpus(corpus: Corpus = None, model: Models = None) -> None:
     """Show what a corpus holds, by operator and by model."""

@@ -70,6 +70,17 @@ def write_finding(root: Path, finding: Finding, draft: bool = True) -> Path:
     return folder
 
 
+def copy_finding(file: Path, folder: Path, **changes: Any) -> None:
+    """From a `finding.json` as it is written, so that a case that calls a user's function needs no import."""
+    record = json.loads(file.read_bytes()) | changes
+    folder.mkdir(parents=True, exist_ok=True)
+    names = [*record["files"], *(values["file"] for values in record["values"] if "file" in values)]
+    for name in names if folder != file.parent else ():
+        if (file.parent / name).exists():
+            write_file(folder / name, (file.parent / name).read_bytes())
+    write_file(folder / stored.FILE, stored.dump(record))
+
+
 def read_report(path: Path) -> dict[str, Any]:
     path = path / REPORT if path.is_dir() else path
     try:

@@ -52,9 +52,13 @@ def encode(finding: Finding) -> dict[str, bytes]:
         "seed": finding.sample.seed,
         "users_data": finding.sample.users,
     }
+    return files | {FILE: dump(data)}
+
+
+def dump(data: dict[str, Any]) -> bytes:
     # A key to a line keeps diffs of known findings readable.
     lines = (f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in data.items())
-    return files | {FILE: ("{\n" + ",\n".join(lines) + "\n}\n").encode()}
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
 def _encode_case(case: Case | None) -> dict[str, Any] | None:
@@ -145,6 +149,7 @@ def _decode(data: dict[str, Any], folder: Path, with_code: bool) -> Finding:
     accuracy = tuple(Accuracy(*row) for row in literals.from_json(data["accuracy"]))
     triggers = data["triggers"]
     values = tuple(_decode_values(one, folder) for one in data["values"])
+    _own(data["id"])  # it becomes a folder's name
     return Finding(
         **{name: data[name] for name in _PLAIN},
         ops=tuple(data["ops"]),
@@ -207,9 +212,13 @@ def _decode_values(data: dict[str, Any], folder: Path) -> torch.Tensor:
 
 def load_all(folder: Path) -> list[Finding]:
     """Every finding in a folder of findings, or in a campaign's folder."""
+    return [load(path) for path in files_in(folder)]
+
+
+def files_in(folder: Path) -> list[Path]:
     if not folder.is_dir():
-        raise UsageError(f"{folder} is not a folder of findings")
+        raise UsageError(f"{folder} is not a folder of findings. `difftest accept` makes one.")
     if (folder / FILE).exists():
-        return [load(folder)]
+        return [folder / FILE]
     root = folder / "findings" if (folder / "findings").is_dir() else folder
-    return [load(path) for path in sorted(root.glob(f"*/{FILE}")) if not path.parent.name.startswith(".")]
+    return [path for path in sorted(root.glob(f"*/{FILE}")) if not path.parent.name.startswith(".")]
