@@ -1,6 +1,5 @@
 """The command line. It imports nothing heavy, so that `--help` answers at once."""
 
-import re
 import sys
 import traceback
 import warnings
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import difftest
+from difftest.core import amounts
 from difftest.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -127,12 +127,12 @@ def run(
     leeway |= {"strict": strict or None, "rtol": rtol, "atol": atol, "oracle": oracle}
     given = {name: tuple(items) for name, items in lists.items() if items} | {
         "device": device,
-        "time": _quantity("--time", time, _SECONDS),
+        "time": time and amounts.seconds("--time", time),
         "cases": cases,
         "seed": seed,
         "jobs": jobs,
-        "timeout": _quantity("--timeout", timeout, _SECONDS),
-        "memory": memory and int(_quantity("--memory", memory, _BYTES) or 0),
+        "timeout": timeout and amounts.seconds("--timeout", timeout),
+        "memory": memory and amounts.size("--memory", memory),
         "full_size": full_size or None,
         "leeway": _set(leeway) or None,
     }
@@ -155,7 +155,7 @@ def replay(
     timeout: Annotated[str, _option("--timeout", "30s", "For one run, after which it is a hang.")] = "30s",
 ) -> None:
     """Run a finding's case again. Exits with 1 while it stands, and 0 once it is fixed."""
-    seconds = _quantity("--timeout", timeout, _SECONDS) or 0.0
+    seconds = amounts.seconds("--timeout", timeout)
     from difftest.commands import replay as command
 
     _exit(command.replay(finding, backend or [], device, seconds, _console()))
@@ -201,23 +201,6 @@ def backends(device: Annotated[str, _option("--device", "DEVICE", "Default: cpu.
     from difftest.commands import listing
 
     listing.backends(device, _console())
-
-
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_BYTES = {"m": 1 << 20, "mb": 1 << 20, "mib": 1 << 20, "g": 1 << 30, "gb": 1 << 30, "gib": 1 << 30}
-
-
-def _quantity(name: str, text: str | None, units: dict[str, Any]) -> float | None:
-    if text is None:
-        return None
-    parts = re.findall(r"(\d+\.?\d*|\.\d+)\s*([a-z]*)", text.lower())
-    whole = re.fullmatch(r"(\s*(\d+\.?\d*|\.\d+)\s*[a-z]*)+", text.lower()) and all(
-        unit in units for _, unit in parts
-    )
-    if not whole or not (total := sum(float(number) * units[unit] for number, unit in parts)):
-        example = "90s, 10m or 8h" if units is _SECONDS else "512M or 8G"
-        raise UsageError(f"{name} {text!r} is not an amount above zero, such as {example}")
-    return float(total)
 
 
 def _scoped(items: list[str] | None, join: bool = False) -> Any:

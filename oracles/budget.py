@@ -25,6 +25,9 @@ EAGER_CAP = 8.0
 # Formulas for one gradient cancel in different places, so each element may also be off by this many
 # roundings of the largest gradient, or of the largest upstream gradient.
 GRADIENT_ROUNDINGS = 8.0
+# An element over its budget by less than this factor, by its size in bytes, is neither passed nor accused. The
+# budget is an estimate, and nobody mends a kernel for an error that is twice what rounding explains.
+DOUBT = {4: 4.0, 2: 1.5, 1: 1.0}
 _OPEN_FROM = 2  # the stage from which it is worth looking for undefined elements
 _PROFILE = 64  # how many points of error along the tensor a failure keeps, for the report's picture
 
@@ -192,20 +195,25 @@ class _Floats(_Comparison):
             right |= close
             if stage == _OPEN_FROM and not right.all():
                 excused |= self.reference.open[self.view]
+                if not self.check.traits.is_eager:
+                    excused |= self.reference.unsteady[self.view]
         beyond = torch.zeros_like(close)
         if not (right | excused).all() and not self.check.traits.is_eager:
             right, budget, beyond = self._with_eagers_error(right, budget, excused, dtype)
         ratio = (error / budget).nan_to_num(0.0, 0.0) * right
         accuracy = self._accuracy(budget, excused, dtype) if self.check.explain else None
-        wrong = ~(right | excused | beyond)
+        doubtful = ~right & (error <= budget * DOUBT[min(dtype.itemsize, 4)])
+        wrong = ~(right | excused | beyond | doubtful)
         if wrong.any():
             return self._failure(
                 wrong, error, budget, excused | beyond | (right & ~(error <= budget) & ~close), dtype
             )
         if "zeros" in self.check.leeway.strict and (failure := self._signed_zeros()):
             return failure
-        if (beyond & ~right).any():
+        if (beyond & ~right & ~excused).any():
             status, why = "undecided", "it is far from the reference, but so is eager"
+        elif (doubtful & ~excused).any():
+            status, why = "undecided", "it is over its budget, but too little to accuse it"
         elif (
             close | (right & (budget < self.expected.abs().nan_to_num(0.0, 0.0).max() / 2) & ~excused)
         ).any():

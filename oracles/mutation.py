@@ -12,7 +12,7 @@ def judge_mutation(check: Check, outcomes: Outcomes) -> Verdict | None:
     for index, item in enumerate(check.case.inputs):
         if check.clobbered(index):
             continue
-        if outcome.reshaped.get(index) != eager.reshaped.get(index):
+        if outcome.reshaped.get(index, item.sizes) != eager.reshaped.get(index, item.sizes):
             got, wanted = (list(one.reshaped.get(index, item.sizes)) for one in (outcome, eager))
             message = f"{item.name} has shape {got} afterwards, expected {wanted}"
             return fail("mutation", message, question="shape", subject="input", position=index)

@@ -51,21 +51,9 @@ def complete(d: Draw, named: Arguments) -> Arguments:
     }
     full = {name: literals.map_leaves(lambda leaf: leaf, value) for name, value in full.items()}
     if outs:
-        for item, result in zip(outs, d.run(functional(d.op), full), strict=True):
+        for item, result in zip(outs, d.run(operators.functional(d.op), full), strict=True):
             full[item.name] = d.tensor(item.name, result.shape, result.dtype)
     return full
-
-
-def functional(op: str) -> str:
-    """The form of an in-place or `out=` operator that returns a new tensor."""
-    wanted = [(p.name, p.type) for p in operators.parameters(op) if not (p.written and p.keyword_only)]
-    namespace = op.split(".")[0]
-    packet = getattr(getattr(torch.ops, namespace), operators.stem(op))
-    for overload in packet.overloads():
-        name = f"{namespace}.{operators.stem(op)}.{overload}"
-        if [(p.name, p.type) for p in operators.parameters(name)] == wanted:
-            return name
-    raise LookupError(f"{op} has no functional form")
 
 
 def _by_type(d: Draw, item: Parameter) -> Any:

@@ -47,9 +47,10 @@ def case_of(target: str | Function, args: Sequence[Any], kwargs: Mapping[str, An
     ), values
 
 
-def positional_names(target: str | Function, count: int) -> list[str]:
+def positional_names(target: str | Function, count: int | None) -> list[str]:
+    """Exactly `count` names, made up where the target does not tell; or with None, those that it tells."""
     if isinstance(target, str):
-        names = [item.name for item in operators.parameters(target)]
+        names = [item.name for item in operators.parameters(target) if not item.keyword_only]
     else:
         function = (
             target.callable.forward if isinstance(target.callable, torch.nn.Module) else target.callable
@@ -59,7 +60,10 @@ def positional_names(target: str | Function, count: int) -> list[str]:
             names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         except (TypeError, ValueError):  # a builtin
             names = []
-    return [names[index] if index < len(names) else f"arg{index}" for index in range(count)]
+    return [
+        names[index] if index < len(names) else f"arg{index}"
+        for index in range(len(names) if count is None else count)
+    ]
 
 
 def _bounded(item: Input, value: torch.Tensor) -> Input:

@@ -48,7 +48,7 @@ def apply(
     recorded: Mapping[str, Any] | None = None,
 ) -> Case:
     d = Draw(op, choices, scope, accepted, recorded)
-    d.written = {item.name for item in operators.parameters(op) if item.written}
+    d.written = {*scope.written, *(item.name for item in operators.parameters(op) if item.written)}
     named = arguments.complete(d, table()[op](d))
     return Case.single(operators.make_call(op, named), d.inputs)
 

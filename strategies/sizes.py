@@ -3,7 +3,7 @@
 from difftest.strategies.choices import Choices
 
 # The product of a case's drawn sizes stays near this, so that a check takes about a millisecond.
-MOST_ELEMENTS = 20_000
+MOST_ELEMENTS = 4500
 SMALL = (1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7)
 # Vector, warp and tile widths with their neighbours, where loops have tails.
 WIDTHS = (7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 127, 128, 129, 255, 256, 257)
@@ -20,7 +20,7 @@ class Sizes:
     def __init__(self, choices: Choices, far: bool = False) -> None:
         self._choices = choices
         self._pools = (*_POOLS, *[ROWS_PAST_GRID] * 4) if far else _POOLS
-        self._room = float(MOST_ELEMENTS * (10 if far else 1))
+        self._room = float(MOST_ELEMENTS * (50 if far else 1))
         self._symbols: dict[int, int] = {}
 
     def draw(self, low: int, high: int, recorded: int | None = None) -> int:
@@ -44,8 +44,10 @@ class Sizes:
         self._room *= factor
 
     def _fresh(self, low: int, high: int) -> int:
-        high = min(high, max(int(self._room), _ALWAYS_ROOM if self._room > 0.5 else 1))
         for pool in (self._choices.one_of(self._pools), SMALL):
-            if fitting := [size for size in pool if low <= size <= high]:
+            # A long axis may overdraw the room, or it could stand only beside sizes of 1.
+            room = self._room * (_ALWAYS_ROOM if pool is LONG else 1)
+            most = min(high, max(int(room), _ALWAYS_ROOM if room > 0.7 else 1))
+            if fitting := [size for size in pool if low <= size <= most]:
                 return self._choices.one_of(fitting)
         return low

@@ -46,7 +46,11 @@ class _Order:
         where: slice | NDArray[np.intp]
         pattern = self.rng.random()
         if pattern < 0.4:
-            start = int(self.choose((0, self.count - 1, self.rng.integers(self.count), self.count // 2)))
+            start = int(
+                self.choose(
+                    (0, self.count - 1, self.count - 1, self.rng.integers(self.count), self.count // 2)
+                )
+            )
             where = slice(start, start + 1)
         elif pattern < 0.55:
             start = int(self.rng.integers(self.count // self.row)) * self.row

@@ -116,7 +116,9 @@ class Kernels(Backend):
         return lines, f"{table}[{self._keys[target]}]"
 
     def _as_called(self, case: Case) -> Case:
-        calls = [_with_defaults(c) if self.relation or c.target in self.kernels else c for c in case.calls]
+        calls = [
+            operators.with_defaults(c) if self.relation or c.target in self.kernels else c for c in case.calls
+        ]
         if not self.buffers:
             return replace(case, calls=tuple(calls))
         # The case is the reference and then one copy into each buffer; the kernel does it all in one call.
@@ -125,10 +127,3 @@ class Kernels(Backend):
             args.insert(position, store.args[0])
         outputs = tuple(output for output in case.outputs if not isinstance(output, ResultRef))
         return replace(case, calls=(replace(calls[0], args=tuple(args)),), outputs=outputs)
-
-
-def _with_defaults(call: Call) -> Call:
-    if isinstance(call.target, Function):
-        return call
-    positional = [item for item in operators.parameters(call.target) if not item.keyword_only]
-    return replace(call, args=(*call.args, *(item.default for item in positional[len(call.args) :])))

@@ -34,6 +34,7 @@ def inexact(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
+@functools.cache
 def wide(dtype: torch.dtype) -> torch.dtype:
     """The dtype in which the reference holds such values."""
     if dtype.is_complex:

@@ -105,3 +105,8 @@ def fake_tensors() -> Any:
     from torch._subclasses.fake_tensor import FakeTensorMode
 
     return FakeTensorMode(allow_non_fake_inputs=True)
+
+
+def custom_operator(thing: object) -> OpOverload | None:
+    """The operator behind what `torch.library.custom_op` returns."""
+    return thing._opoverload if isinstance(thing, torch.library.CustomOpDef) else None

@@ -35,7 +35,7 @@ class Outcome:
     aliases: list[int | None] = field(default_factory=list)
     twins: list[int] = field(default_factory=list)
     changed: dict[int, torch.Tensor] = field(default_factory=dict)  # inputs whose bytes changed
-    reshaped: dict[int, Shape] = field(default_factory=dict)  # inputs whose sizes changed
+    reshaped: dict[int, Shape] = field(default_factory=dict)  # the sizes of inputs whose view changed
     strayed: int | None = None  # an input whose storage changed outside every view
     overwrote: int | None = None  # an output of the earlier call (`Run.before`) that this one changed
     # For each input, once a backward has run; and the upstream gradient that each output was given.

@@ -58,7 +58,11 @@ class Watch:
             starts.append((storage, leaf.storage_offset()) if held else index)
             found.twins.append(starts.index(starts[-1]))
         for index, (item, tensor) in enumerate(zip(self._case.inputs, self.tensors, strict=True)):
-            if tensor.shape != item.sizes:
+            if (
+                tensor.shape != item.sizes
+                or tensor.stride() != item.strides
+                or tensor.storage_offset() != item.offset
+            ):
                 found.reshaped[index] = tuple(tensor.shape)
             if item.storage not in self._before and not tensors.same_bits(tensor.cpu(), self._values[index]):
                 found.changed[index] = tensors.snapshot(tensor)

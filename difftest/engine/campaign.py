@@ -12,7 +12,7 @@ from difftest.engine.schedule import Schedule
 from difftest.engine.tasks import Confirm, Explore, Reduce, ReplayKnown, Task
 from difftest.engine.tickets import Ticket
 from difftest.engine.triage import Triage
-from difftest.engine.trials import Result, Trial
+from difftest.engine.trials import Failure, Result, Trial
 from difftest.strategies.generators import Drawn
 
 # However much there is to reduce, exploring keeps this share of the time.
@@ -49,9 +49,10 @@ class Campaign:
         # `check` wants one finding, soon, and has its findings reduced even when its time is up.
         self.stop_at_first = False
 
-    def add(self, backend: str, trials: Sequence[Trial]) -> None:
-        """Trials to run before any that are drawn."""
-        self._queue.append(Explore(backend, trials, stop_at_failure=self.stop_at_first))
+    def admit(self, backend: str, failures: Sequence[Failure]) -> None:
+        """Failures that were found before the campaign began."""
+        for failure in failures:
+            self._triage.admit(backend, failure)
 
     def replay_known(self) -> None:
         """Known cases go first, which tells which of them have been fixed."""

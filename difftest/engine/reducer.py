@@ -57,9 +57,13 @@ class Reducer:
             fresh = [
                 d for d in self._replay(wanted) if d.case not in self._results and _size(d) < _size(drawn)
             ]
-            found = sorted(
-                self._try(fresh[:_PER_ROUND] if self._builds else fresh), key=lambda f: _size(f.drawn)
+            # Where trying costs no build, take the smallest that fails and do not judge the rest.
+            tried = (
+                self._try(fresh[:_PER_ROUND])
+                if self._builds
+                else self._try(sorted(fresh, key=_size), first=True)
             )
+            found = sorted(tried, key=lambda f: _size(f.drawn))
             if not found and not (self._builds and len(fresh) > _PER_ROUND):
                 return
             self.chain += found[:1]
@@ -118,13 +122,13 @@ class Reducer:
         drawn = self._bench.ask("replay", self.best.drawn.op, list(answers))
         return list({one.case: one for one in drawn if one is not None}.values())
 
-    def _try(self, candidates: Sequence[Drawn]) -> list[Failure]:
+    def _try(self, candidates: Sequence[Drawn], first: bool = False) -> list[Failure]:
         trials = [Trial.of(drawn, self._samples(drawn.case), warmed=self._warmed) for drawn in candidates]
         # Whatever a stateful kernel kept from one candidate would decide the next.
-        singly = self._warmed or self.best.verdict.kind == "hang"
+        singly = first or self._warmed or self.best.verdict.kind == "hang"
         found = []
         for group in [[trial] for trial in trials] if singly else [trials] * bool(trials):
-            if singly and self._late():
+            if self._late() or (first and found):
                 break
             self._forget()
             for index, result in self._bench.examine(group):

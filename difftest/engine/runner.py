@@ -68,7 +68,7 @@ class Runner:
         seen.refill(check.values)
         (later,) = self._call(build, [request], [seen], run.guarded, False)
         for index, (kept, then) in enumerate(zip(earlier, outcome.outputs, strict=False)):
-            own = isinstance(kept, torch.Tensor) and outcome.aliases[index] is None and then is not None
+            own = isinstance(kept, torch.Tensor) and not kept.is_sparse and outcome.aliases[index] is None
             if own and then is not None and not tensors.same_bits(tensors.snapshot(kept), then):
                 later.overwrote = index
         return later

@@ -21,7 +21,7 @@ def unspecified_outputs(case: Case) -> frozenset[int]:
     stem, named = operators.stem(call.target), operators.named_arguments(call)
     if "output_mask" in named:
         return frozenset(index for index, wanted in enumerate(named["output_mask"]) if not wanted)
-    if stem.startswith("_embedding_bag") and "backward" not in stem:
+    if stem.lstrip("_").startswith("embedding_bag") and "backward" not in stem:
         return frozenset((1, 2, 3))
     if stem in ("nll_loss_forward", "nll_loss2d_forward") and named["reduction"] != 1:
         return frozenset((1,))  # the total weight, which only a mean divides by

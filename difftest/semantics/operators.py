@@ -71,6 +71,18 @@ def parameters(name: str) -> tuple[Parameter, ...]:
     )
 
 
+def functional(op: str) -> str:
+    """The form of an in-place or `out=` operator that returns a new tensor."""
+    wanted = [(p.name, p.type) for p in parameters(op) if not (p.written and p.keyword_only)]
+    namespace = op.split(".")[0]
+    packet = getattr(getattr(torch.ops, namespace), stem(op))
+    for overload in packet.overloads():
+        name = f"{namespace}.{stem(op)}.{overload}"
+        if [(p.name, p.type) for p in parameters(name)] == wanted:
+            return name
+    raise LookupError(f"{op} has no functional form")
+
+
 def bind(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """Every argument under its name in the schema, defaults included."""
     bound = {item.name: item.default for item in parameters(name)}
@@ -129,3 +141,13 @@ def execute(
         results.append(find(call.target)(*args, **kwargs))
     outputs, _ = arguments(Call("return", case.outputs), tensors, results, device)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def with_defaults(call: Call) -> Call:
+    """With every positional argument given."""
+    if isinstance(call.target, Function):
+        return call
+    positional = [item for item in parameters(call.target) if not item.keyword_only]
+    return Call(
+        call.target, (*call.args, *(item.default for item in positional[len(call.args) :])), call.kwargs
+    )

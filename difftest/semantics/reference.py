@@ -30,7 +30,7 @@ STAGES: tuple[Sequence[Style], ...] = (
         *_pairs("random", range(1, 3)),
     ],
     _pairs("formula", range(2)),
-    [*_pairs("random", range(3, 19)), *_pairs("formula", range(2, 7))],
+    [*_pairs("random", range(3, 13)), *_pairs("formula", range(2, 6))],
 )
 LAST_STAGE = len(STAGES) - 1
 
@@ -100,7 +100,9 @@ class Reference:
     def spread(self, view: View, stage: int, unit: float = 0.0) -> Spread:
         """`unit` is a coarser rounding unit that the user has allowed."""
         if (unit, stage) not in self._spreads:
-            runs = [self._sample(style, unit) for style in STAGES[stage]] or [self.values]
+            # With nothing computed, the few replays of the early stages show all that there is to show.
+            styles = () if self.exact and stage > 2 else STAGES[stage]
+            runs = [self._sample(style, unit) for style in styles] or [self.values]
             found = {v: Spread.of([run[v] for run in runs]) for v in self._views}
             if stage:
                 found = {v: spread | self.spread(v, stage - 1, unit) for v, spread in found.items()}
@@ -115,6 +117,19 @@ class Reference:
             return self.values
         pairs = zip(self._views, found, strict=True)
         return {view: self.values[view] if view.storage in replay.spoilt else value for view, value in pairs}
+
+    @cached_property
+    def unsteady(self) -> dict[View, torch.Tensor]:
+        """The elements on which eager's own vector and scalar loops disagree, so that it gives no one answer."""
+        runs = [
+            undefined.Looping(self.tape, vector, self._plain.narrow).run(self._views)
+            for vector in (False, True)
+        ]
+        found = {}
+        for view, *values in zip(self._views, *runs, strict=True):
+            a, b = (real(value).double() for value in values)
+            found[view] = ~torch.isclose(a, b, rtol=1e-6, atol=1e-300, equal_nan=True)
+        return found
 
     @cached_property
     def open(self) -> dict[View, torch.Tensor]:

@@ -95,7 +95,7 @@ def applicable(case: Case, mutates: bool, eager: bool) -> list[Relation]:
         return [out_of_place] if eager and in_place and hasattr(torch.ops.aten, stem) else []
     if not all(item.is_dense for item in case.inputs) and "stride" not in stem:
         found += [on_dense_copies] * (
-            stem not in ("view", "_unsafe_view", "sym_storage_offset", "is_contiguous")
+            stem not in ("view", "_unsafe_view", "sym_storage_offset", "sym_is_contiguous", "resize")
         )
     if not (name.startswith("aten.") and call.args and isinstance(call.args[0], InputRef)):
         return found

@@ -15,7 +15,8 @@ Adjust = Callable[[Any, View | None], Any]
 
 
 def widen(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.to(dtypes.wide(tensor.dtype))
+    wide = dtypes.wide(tensor.dtype)
+    return tensor if wide is tensor.dtype else tensor.to(wide)
 
 
 def rounded(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -119,7 +120,13 @@ class Replay:
                 if same_numbers
                 else widen(_reinterpret(data.to(dtype), view.dtype))
             )
-        tensor = data.as_strided(view.shape, view.strides, view.offset + int(data.storage_offset()))
+        try:
+            tensor = data.as_strided(view.shape, view.strides, view.offset + int(data.storage_offset()))
+        except RuntimeError:  # the storage was resized
+            length = strides.extent(view.shape, view.strides, view.offset)
+            tensor = torch.cat([data, data.new_zeros(length)]).as_strided(
+                view.shape, view.strides, view.offset
+            )
         tensor = tensor.conj().resolve_conj() if view.conjugated else tensor
         return -tensor if view.negated else tensor
 
@@ -142,7 +149,7 @@ class Replay:
         return torch.zeros(view.shape, dtype=dtypes.wide(view.dtype))
 
     def _write(self, view: View, value: torch.Tensor) -> None:
-        value = value.to(dtypes.wide(view.dtype))
+        value = value if value.dtype is dtypes.wide(view.dtype) else value.to(dtypes.wide(view.dtype))
         old = self.storages.get(view.storage)
         if old is None and not view.offset and view.strides == value.stride() and value.is_contiguous():
             self.storages[view.storage] = value.view(-1)

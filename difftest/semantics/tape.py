@@ -21,7 +21,15 @@ from difftest.semantics.families import Family
 _UNMARKED = ("running_mean", "running_var")
 # Once a function has read a tensor's elements in these ways, the tape no longer tells how it got its result.
 _ESCAPES = ("numpy", "__array__", "__dlpack__", "data_ptr")
-_SHARES_MEMORY = ("_unsafe_view", "_reshape_alias", "lift_fresh", "unsafe_split", "unsafe_split_with_sizes")
+_SHARES_MEMORY = (
+    "resize",
+    "resize_as",
+    "_unsafe_view",
+    "_reshape_alias",
+    "lift_fresh",
+    "unsafe_split",
+    "unsafe_split_with_sizes",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +62,11 @@ class Entry(NamedTuple):
         return families.stem(self.op)
 
     @property
+    def terms(self) -> int:
+        shapes = [view.shape for view in self.reads], [view.shape for view in self.produces]
+        return families.terms(self.stem, self.named, *shapes)
+
+    @property
     def produces(self) -> list[View]:
         return [view for view in self.results if view] + [after for _, after in self.writes]
 
@@ -66,7 +79,6 @@ class Tape:
     initial: dict[int, torch.Tensor] = field(default_factory=dict)  # storages that no entry made
     backward_from: int | None = None  # the first entry of the backward pass
     escaped: bool = False
-    resizes: bool = False
     _storages: dict[int, int] = field(default_factory=dict)
     _alive: list[Any] = field(default_factory=list)  # so that no storage's id is used twice
 
@@ -123,7 +135,6 @@ class Tape:
             self.escaped |= isinstance(leaf, torch.Tensor) and not is_plain(leaf)
             results.append(self.view(leaf, made=True) if fresh else None)
         writes = [(old, self.view(tensor)) for old, tensor in zip(before, written, strict=True)]
-        self.resizes |= any(old.shape != new.shape for old, new in writes)
         if writes or any(results):
             named = operators.bind(str(op), noted, keywords) if isinstance(op, OpOverload) else {}
             family = families.family(op, [view.dtype for view in reads], named)
@@ -143,9 +154,7 @@ class _Recorder(internals.DispatchMode):
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = families.stem(op)
-        if name in ("resize", "resize_as") or not (
-            torch.Tag.inplace_view in op.tags or name in _SHARES_MEMORY
-        ):
+        if not (torch.Tag.inplace_view in op.tags or name in _SHARES_MEMORY):
             if internals.is_composite(op):  # reaches us whole only where autograd is switched off
                 with self:
                     return op.decompose(*args, **kwargs)

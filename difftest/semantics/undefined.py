@@ -20,7 +20,7 @@ MARKERS = (math.nan, 12345.678)
 # They weight some elements by zero. Skipping those or multiplying them is equally honest, until one is not finite.
 _ZERO_WEIGHTS = ("linear", "cubic", "grid_sampler", "attention", "_backward", "_fft", "dist", "ctc_loss")
 _ANY = torch.ones((), dtype=torch.bool)
-Mask = torch.Tensor | None
+_WIDEST_LOOP = 64  # elements in one turn of a vector loop
 
 
 class Marking(Replay):
@@ -38,9 +38,6 @@ class Marking(Replay):
             entry, results, position
         ):
             self.spoilt.add(entry.produces[position].storage)
-        if entry.stem in ("resize", "resize_as"):
-            kept = math.prod(entry.reads[0].shape)
-            return [self._mark(results[0], torch.arange(results[0].numel()).view(results[0].shape) >= kept)]
         for hazard in (self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite):
             with contextlib.suppress(RuntimeError, ValueError):  # the operator refused the probing operands
                 if masks := hazard(entry, results):
@@ -133,8 +130,7 @@ class Marking(Replay):
         order = entry.named.get("ord", entry.named.get("p"))
         power = max(abs(order), 1) if isinstance(order, int | float) and math.isfinite(order) else 2
         power = 1 if entry.stem in families.PLAIN_SUMS else 3 if "_backward" in entry.stem else power
-        shapes = [view.shape for view in entry.reads], [view.shape for view in entry.produces]
-        most = (limits.max / (4 * max(families.terms(entry.stem, entry.named, *shapes), 1))) ** (1 / power)
+        most = (limits.max / (4 * max(entry.terms, 1))) ** (1 / power)
         # In moments, an infinity becomes NaN or stays, depending on how the mean is taken out.
         moments = any(word in entry.stem for word in ("var", "std", "_norm")) and "vector" not in entry.stem
 
@@ -198,3 +194,35 @@ class Marking(Replay):
 
 def _range(dtype: torch.dtype) -> float:
     return dtypes.limits(dtype).max
+
+
+class Looping(Replay):
+    """Sends every element of a pointwise operator through eager's vector loop, or through its scalar one."""
+
+    def __init__(self, tape: Tape, vector: bool, narrow: set[str]) -> None:
+        super().__init__(tape)
+        self.narrow = set(narrow)
+        self._vector = vector
+
+    def compute(self, entry: Entry) -> list[torch.Tensor]:
+        plain = self.call(entry)
+        pointwise = entry.family is Family.POINTWISE or (
+            entry.family is Family.EXACT and "_backward" in entry.stem
+        )
+        if not pointwise or len(plain) > 1 or not entry.reads or not plain[0].numel():
+            return plain
+        shape, count = plain[0].shape, plain[0].numel()
+
+        def adjust(value: Any, view: View | None) -> Any:
+            if view is None:
+                return value
+            flat = value.expand(shape).flatten()
+            return (
+                torch.cat([flat, flat[:1].expand(_WIDEST_LOOP)])
+                if self._vector
+                else flat.repeat_interleave(2)[::2]
+            )
+
+        with contextlib.suppress(RuntimeError, ValueError, IndexError):  # it is not elementwise after all
+            return [self.call(entry, adjust)[0][:count].reshape(shape)]
+        return plain

@@ -1,0 +1,357 @@
+"""One operator or kernel, searched in the caller's process until the first finding."""
+
+import contextlib
+import inspect
+import os
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import hypothesis
+import torch
+from hypothesis.strategies import SearchStrategy
+
+from difftest.backends import Kernels
+from difftest.core import amounts, internals, tensors
+from difftest.core.case import Case, Values
+from difftest.core.errors import Mismatch, NothingJudged, UsageError
+from difftest.core.finding import Finding, Sample
+from difftest.core.leeway import Leeway
+from difftest.core.summary import Summary
+from difftest.core.verdict import Verdict
+from difftest.engine import devices, investigation, processes, settings, setups, store, stored, subjects
+from difftest.engine.campaign import Campaign
+from difftest.engine.lab import Lab
+from difftest.engine.pools import Inline
+from difftest.engine.sandbox import InProcess, Limits, Sandbox
+from difftest.engine.schedule import Schedule
+from difftest.engine.subjects import Subject
+from difftest.engine.tasks import Worker
+from difftest.engine.trials import Failure, Trial
+from difftest.report import findings, reproducer
+from difftest.semantics import operators
+from difftest.strategies import catalogue, examples, public
+from difftest.strategies.draw import Scope
+from difftest.strategies.generators import Drawn, Generator
+
+# Signatures by default: about two seconds' worth where nothing is built, and two builds where something is.
+_DIRECT_CASES = 120
+_BUILT_CASES = 64
+
+
+class Search:
+    def __init__(
+        self,
+        subject: Subject,
+        scope: Scope,
+        leeway: Leeway,
+        device: torch.device | str | None,
+        seed: int = 0,
+        isolate: bool = False,
+        out: Any = None,
+    ) -> None:
+        self._subject, self._backend, self._leeway = subject, subject.backend, leeway
+        self._scope = settings.scope_for(subject.backend, scope)
+        self._device = None if device is None else devices.parse(device)
+        self._seed, self._isolate, self._out = seed, isolate, out
+        self._where: Callable[..., object] | None = None
+        self._buffers: list[int] = []  # positions at which only the kernel takes a buffer
+        self._blank: list[str] = []  # buffers that the reference takes too
+
+    def conventions(self, writes: Sequence[str | int], clobbers: Sequence[str | int], where: Any) -> None:
+        subject, self._where = self._subject, where
+        if (writes or clobbers) and not isinstance(self._backend, Kernels):
+            raise UsageError("writes= and clobbers= are for a kernel, and need like=")
+        positions = sorted(subject.position(name, "writes") for name in writes)
+        if positions and isinstance(self._backend, Kernels) and not subject.takes_buffers(positions, writes):
+            self._buffers = self._backend.buffers = positions
+
+        def name(position: int) -> str:
+            position -= sum(buffer < position for buffer in self._buffers)
+            return examples.positional_names(subject.target, position + 1)[position]
+
+        self._blank = [] if self._buffers else [name(position) for position in positions]
+        overwritten = tuple(name(subject.position(one, "clobbers")) for one in clobbers)
+        self._leeway = replace(self._leeway, clobbers=overwritten)
+        self._scope = replace(self._scope, written=frozenset((*overwritten, *self._blank)))
+        if overwritten:  # autograd forbids writing to what it differentiates by
+            self._scope = replace(self._scope, gradients=False)
+
+    def of_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
+        case, values = self._adapted(*self._example((tuple(args), dict(kwargs))))
+        with self._worker() as worker:
+            result = worker.bench(self._backend.name).one(self._trial(Drawn(self._subject.op, case), values))
+        verdict = result.last or Verdict("undecided", message="the build cannot serve these sizes")
+        info = settings.info(self._backend, [])
+        notes = [
+            *info.notes,
+            *[f"not tested on {info.name}: {', '.join(info.not_tested)}"] * bool(info.not_tested),
+        ]
+        return replace(
+            verdict, notes=(*verdict.notes, *notes, *[f"leeway: {self._leeway}"] * bool(str(self._leeway)))
+        )
+
+    def of_generator(
+        self, inputs: Iterable[Any] | None, corpus: Any, known: Any, cases: int | None, time: Any
+    ) -> None:
+        __tracebackhide__ = True
+        op, backend = self._subject.op, self._backend
+        given = [] if inputs is None else [self._example(one) for one in _examples(inputs)]
+        generator = self._generator([case for case, _, _ in given], corpus)
+        trials = []
+        for index, example in enumerate(given):
+            case, values = self._adapted(*example)
+            assert isinstance(generator, examples.FromExamples)
+            trials.append(self._trial(replace(generator.own(index), case=case), values))
+        seconds = None if time is None else amounts.seconds("time", str(time))
+        cases = cases or (None if seconds else _DIRECT_CASES if backend.traits.batch == 1 else _BUILT_CASES)
+        summary = Summary(backends=[settings.info(backend, [op])])
+        with self._worker(generator) as worker:
+            failures = [failure for trial in trials for failure in self._own_example(worker, trial)]
+            schedules = {backend.name: Schedule([op], backend.traits, self._seed, cases)}
+            campaign = Campaign(summary, schedules, Inline(worker), (), _known(known), seconds)
+            campaign.stop_at_first = True
+            campaign.admit(backend.name, failures[:1])
+            campaign.run()
+        if summary.problems:
+            raise RuntimeError(f"difftest itself failed; please report this:\n{summary.problems[0]}")
+        if summary.new:
+            raise self._mismatch(summary.new[0], summary.counts())
+        if summary.silent_backends() and not trials:
+            raise self._nothing(sum((tally.notes for tally in summary.tallies.values()), Counter[str]()))
+
+    def of_strategy(self, strategy: SearchStrategy[Any], cases: int | None, time: Any) -> None:
+        """Hypothesis draws and shrinks, so that every input is one that the strategy can give."""
+        __tracebackhide__ = True
+        counts, notes, failures = Counter[str](), Counter[str](), list[Failure]()
+        until = amounts.deadline(None if time is None else amounts.seconds("time", str(time)))
+        with contextlib.ExitStack() as stack:
+            workers: list[Worker] = []
+
+            @hypothesis.seed(self._seed)
+            @hypothesis.settings(
+                max_examples=cases or (10**9 if time else _DIRECT_CASES),
+                database=None,
+                deadline=None,
+                phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+                report_multiple_bugs=False,
+                suppress_health_check=list(hypothesis.HealthCheck),
+                verbosity=hypothesis.Verbosity.quiet,
+            )
+            @hypothesis.given(strategy)
+            def search(example: Any) -> None:
+                if until() and not failures:
+                    raise _TimeIsUp
+                found = self._example(example)
+                hypothesis.assume(self._allows(found[0], found[1]) and self._in_scope(found[0]))
+                case, values = self._adapted(*found)
+                workers[:] = workers or [stack.enter_context(self._worker())]
+                result = (
+                    workers[0]
+                    .bench(self._backend.name)
+                    .one(self._trial(Drawn(self._subject.op, case), values, False))
+                )
+                counts.update(result.counts)
+                notes.update(result.notes)
+                failures.extend(result.failures)
+                assert not result.failures
+
+            try:
+                search()
+            except (_TimeIsUp, hypothesis.errors.Unsatisfiable):
+                pass
+            except (AssertionError, hypothesis.errors.Flaky):
+                if not failures:
+                    raise
+            if failures:
+                draft = investigation.draft(self._backend.name, failures[-1])
+                lead = investigation.confirm(
+                    workers[0].bench(self._backend.name), investigation.Lead(draft, failures[-1])
+                )
+                raise self._mismatch(replace(lead.finding, reduced=True), counts) from None
+        if not counts["pass"]:
+            raise self._nothing(notes)
+
+    def _example(self, example: Any) -> tuple[Case, Values, Case | None]:
+        """The reference's call for one of the kernel's, and a case that describes the buffers left out of it."""
+        args, kwargs = _arguments(example)
+        if self._buffers and max(self._buffers) >= len(args):
+            raise UsageError(
+                f"writes= names argument {max(self._buffers)}, and an example has only {len(args)} positional ones"
+            )
+        buffers = [args[position] for position in self._buffers]
+        args = [value for position, value in enumerate(args) if position not in self._buffers]
+        found = [
+            leaf.device for leaf in internals.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)
+        ]
+        self._device = self._device or next((device for device in found if device.type != "cpu"), tensors.CPU)
+        described = examples.case_of(_COPY, [buffers], {})[0] if buffers else None
+        return (*examples.case_of(self._subject.target, args, kwargs), described)
+
+    def _adapted(self, case: Case, values: Values, buffers: Case | None) -> tuple[Case, Values]:
+        if buffers is not None:
+            named = [
+                replace(item, name=f"out{index or ''}", bounds=None)
+                for index, item in enumerate(buffers.inputs)
+            ]
+            case = subjects.with_buffers(case, named)
+        elif self._blank:
+            case = subjects.blanked(case, self._blank)
+        return case, subjects.poisoned(case, values)
+
+    def _trial(self, drawn: Drawn, values: Values, users: bool = True) -> Trial:
+        return Trial.of(drawn, [Sample(values, users=users)], explain=users)
+
+    def _generator(self, given: Sequence[Case], corpus: Any) -> Generator:
+        target, generator = self._subject.target, None
+        if given:
+            generator = examples.FromExamples(str(target), self._scope, lambda: given)
+            if any(case.requires_grad for case in given) and isinstance(self._backend, Kernels):
+                self._backend.always_gradients = True
+        elif isinstance(target, str):
+            generator = catalogue.generator(target, public.load_corpus(corpus), self._scope)
+        elif corpus:
+            recorded = public.load_corpus(corpus).records(
+                f"{target.callable.__module__}.{getattr(target.callable, '__qualname__', '')}"
+            )
+            made = [examples.as_recorded(record, target) for record in recorded]
+            generator = examples.FromExamples(str(target), self._scope, lambda: made) if made else None
+        if generator is None:
+            raise UsageError(
+                f"nothing says what {target} takes: give inputs=[(x, y), ...], a Hypothesis strategy, or a corpus= that "
+                "records it. An operator, such as like=torch.ops.aten.add.Tensor, needs none of these."
+            )
+        if not generator.dtypes():
+            raise UsageError(f"{target} takes none of the dtypes that dtypes= allows")
+        generator.where = self._where and self._allows
+        if self._buffers:
+            generator.adapt = subjects.with_buffers
+        elif self._blank:
+            generator.adapt = lambda case: subjects.blanked(case, self._blank)
+        return generator
+
+    def _allows(self, case: Case, values: Values | None = None) -> bool:
+        """`where` sees the call's arguments as the kernel would; while drawing, with ones for their values."""
+        if self._where is None:
+            return True
+        held = values or tuple(torch.ones(item.sizes, dtype=item.dtype) for item in case.inputs)
+        call = operators.with_defaults(case.calls[0])
+        args, kwargs = operators.arguments(call, tensors.place(case.inputs, held).tensors, (), tensors.CPU)
+        return bool(_call_with_what_it_takes(self._where, args, kwargs))
+
+    def _in_scope(self, case: Case) -> bool:
+        floats = [item.dtype for item in case.inputs if item.dtype.is_floating_point]
+        laid = all(item.layouts <= self._scope.layouts | {"contiguous"} for item in case.inputs)
+        return (laid or not self._backend.traits.strides) and (not floats or floats[0] in self._scope.dtypes)
+
+    def _own_example(self, worker: Worker, trial: Trial) -> list[Failure]:
+        __tracebackhide__ = True
+        result = worker.bench(self._backend.name).one(trial)
+        if result.last and result.last.status == "invalid":
+            raise UsageError(f"{self._subject.op} rejects one of your examples: {result.last.message}")
+        if result.last and result.last.status == "unsupported":
+            raise Mismatch(
+                f"{self._backend.name} refuses one of your own examples: {result.last.message}", "error"
+            )
+        return result.failures
+
+    @contextlib.contextmanager
+    def _worker(self, generator: Generator | None = None) -> Iterator[Worker]:
+        backend, device = self._backend, self._device or tensors.CPU
+        backend.prepare(device)
+        setup = setups.of(backend, self._subject.op)
+        lab = Lab(
+            backend,
+            device,
+            self._leeway,
+            lambda op: generator or Generator(op, self._scope),
+            self._seed,
+            setup,
+        )
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(torch.random.fork_rng(devices=[]))
+            stack.enter_context(torch.enable_grad())
+            stack.enter_context(devices.pinned(device))
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            if not self._isolate:
+                yield Worker(InProcess(lambda: {backend.name: lab}))
+                return
+            if processes.context(device).get_start_method() != "fork":
+                raise UsageError(
+                    "isolate=True forks this process, which cannot be done once an accelerator is in use. Put the "
+                    f"kernel in a dict in a file, and use `difftest run --backend FILE.py:NAME --device {device}`."
+                )
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            yield Worker(
+                stack.enter_context(
+                    contextlib.closing(Sandbox(lambda: {backend.name: lab}, device, scratch, Limits()))
+                )
+            )
+
+    def _mismatch(self, finding: Finding, counts: Counter[str]) -> Mismatch:
+        folder = None
+        try:
+            root = Path(os.fspath(self._out)) if self._out else store.ROOT / "check"
+            folder = store.write_finding(root / "findings", finding).resolve()
+        except OSError as error:
+            finding = replace(finding, caveat=f"the reproducer could not be written: {error}")
+        lines = [
+            findings.text(finding, folder),
+            *[f"  {'leeway':<10}{self._leeway}"] * bool(str(self._leeway)),
+        ]
+        lines += [f"  {'refused':<10}{counts['unsupported']} other calls"] * bool(counts["unsupported"])
+        return Mismatch(
+            "\n".join(lines), finding.kind, folder / reproducer.SCRIPT if folder and finding.files else None
+        )
+
+    def _nothing(self, notes: Counter[str]) -> NothingJudged:
+        reasons = [f"\n  {count} times {note}" for note, count in notes.most_common(3)]
+        why = "".join(reasons) or " No call was drawn: do where=, dtypes= and layouts= leave any?"
+        return NothingJudged(f"nothing was judged of {self._subject.op} on {self._backend.name}.{why}")
+
+
+class _TimeIsUp(BaseException):
+    """Not an `Exception`, which Hypothesis would try to shrink."""
+
+
+def _examples(inputs: Any) -> list[Any]:
+    if (
+        isinstance(inputs, torch.Tensor | Mapping)
+        or not isinstance(inputs, Iterable)
+        or not (found := list(inputs))
+    ):
+        raise UsageError("inputs= takes a list of example calls, such as [(x, y)], or a Hypothesis strategy")
+    return found
+
+
+def _arguments(example: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """An example is a tuple of arguments, a dict of keywords, a pair of the two, or one argument."""
+    if isinstance(example, public.Example):
+        return example.arguments()
+    if isinstance(example, Mapping):
+        return (), example
+    if not isinstance(example, tuple | list):
+        return (example,), {}
+    paired = len(example) == 2 and isinstance(example[0], tuple | list) and isinstance(example[1], Mapping)
+    return (example[0], example[1]) if paired else (example, {})
+
+
+def _call_with_what_it_takes(
+    function: Callable[..., object], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> object:
+    """A predicate may name only the first few arguments."""
+    taken = inspect.signature(function).parameters.values()
+    kinds = {item.kind for item in taken}
+    count = sum(item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD) for item in taken)
+    names = {item.name for item in taken}
+    keywords = {k: v for k, v in kwargs.items() if k in names or inspect.Parameter.VAR_KEYWORD in kinds}
+    return function(*(args if inspect.Parameter.VAR_POSITIONAL in kinds else args[:count]), **keywords)
+
+
+def _known(given: Any) -> list[Finding]:
+    folders = [] if given is None else [given] if isinstance(given, str | os.PathLike) else given
+    return [finding for folder in folders for finding in stored.load_all(Path(folder))]

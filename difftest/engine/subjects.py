@@ -1,0 +1,130 @@
+"""What `check` or `compare` was asked to test, and the conventions by which a kernel is called."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from difftest.backends import Backend, Kernels, registry
+from difftest.backends.kernels import Refusals
+from difftest.core import internals, strides, tensors
+from difftest.core.case import Call, Case, Function, Input, InputRef, ResultRef, Step, Values
+from difftest.core.errors import UsageError, first_line, unknown
+from difftest.semantics import operators, validity
+from difftest.semantics.own_operators import OWN_OPERATORS
+from difftest.strategies import examples, public
+from difftest.strategies.choices import Rejected
+
+_COPY = "aten.copy_.default"
+
+
+def _target(given: Any) -> str | Function:
+    given = internals.custom_operator(given) or given
+    if isinstance(given, str | internals.OpOverload | internals.OpOverloadPacket):
+        return public.operator_name(given)
+    if not callable(given):
+        raise UsageError(f"{given!r} is neither an operator nor a function")
+    return next((name for name, own in OWN_OPERATORS.items() if own is given), None) or Function.of(given)
+
+
+@dataclass
+class Subject:
+    target: str | Function  # what says what is right
+    backend: Backend
+    kernel: Callable[..., Any] | None = None
+
+    @classmethod
+    def of(cls, target: Any, like: Any, backend: Any, refuses: Refusals, gradients: bool | None) -> "Subject":
+        if like is None:
+            if refuses:
+                raise UsageError("refuses= is for a kernel, and needs like=")
+            return cls(_target(target), registry.coerce(backend or "compiled"))
+        if backend is not None:
+            raise UsageError("give like= to test a kernel, or backend= to test a backend, not both")
+        if not callable(target):
+            raise UsageError(f"the kernel is a {type(target).__name__}, not a callable")
+        reference = _target(like)
+        kernels = Kernels(
+            {reference: target},
+            name=Function.of(target).name if not isinstance(target, torch.nn.Module) else "module",
+            refuses=refuses,
+        )
+        kernels.always_gradients = bool(gradients)
+        return cls(reference, kernels, target)
+
+    @property
+    def op(self) -> str:
+        return str(self.target)
+
+    def names(self, of_kernel: bool = False) -> list[str]:
+        """Of the positional arguments."""
+        own = of_kernel and self.kernel is not None and not isinstance(self.kernel, torch.nn.Module)
+        return examples.positional_names(
+            Function.of(self.kernel) if own and self.kernel else self.target, None
+        )
+
+    def position(self, name: str | int, what: str) -> int:
+        """Where in the kernel's arguments a name or position points."""
+        if isinstance(name, int):
+            return name
+        for names in (self.names(of_kernel=True), self.names()):
+            if name in names:
+                return names.index(name)
+        raise unknown(
+            f"argument in {what}=", name, self.names(True), f"The kernel takes {', '.join(self.names(True))}."
+        )
+
+    def takes_buffers(self, positions: Sequence[int], named: Sequence[str | int]) -> bool:
+        """Whether the reference has the kernel's output buffers among its own arguments."""
+        ours, theirs = self.names(of_kernel=True), self.names()
+        if ours and all(position < len(ours) for position in positions):
+            return all(ours[position] in theirs for position in positions) or (
+                len(ours) == len(theirs) and isinstance(self.target, Function)
+            )
+        return all(name in theirs for name in named)
+
+
+def with_buffers(case: Case, given: Sequence[Input] = ()) -> Case:
+    """A reference that returns its results, made to copy them into new inputs, as the kernel writes them there."""
+    try:
+        ones = tensors.place(case.inputs, validity.ones(case)).tensors
+        returned = operators.execute(case, ones, tensors.CPU)
+    except Exception as error:
+        raise Rejected(f"the reference raises {first_line(error)}") from error
+    results, count = tensors.flatten(returned), len(case.inputs)
+    buffers = [
+        replace(given[index], storage=count + index, blank=True)
+        if given
+        else Input(
+            f"out{index or ''}",
+            result.dtype,
+            tuple(result.shape),
+            strides.dense(result.shape),
+            0,
+            count + index,
+            blank=True,
+        )
+        for index, result in enumerate(results[: len(given) or None])
+    ]
+    single = isinstance(returned, torch.Tensor)
+    copies = (
+        Call(_COPY, (InputRef(count + i), ResultRef(0, None if single else i))) for i in range(len(buffers))
+    )
+    return Case((*case.calls, *copies), (Step((*case.inputs, *buffers)),), ())
+
+
+def blanked(case: Case, names: Sequence[str]) -> Case:
+    """A reference that takes the buffers itself. What it returns is then beside the point."""
+    return replace(case.with_inputs(lambda item: replace(item, blank=item.name in names)), outputs=())
+
+
+def poisoned(case: Case, values: Values) -> Values:
+    """The values, with poison for each buffer."""
+    held = [*values, *[None] * (len(case.inputs) - len(values))]
+    return tuple(
+        torch.full(item.sizes, tensors.poison(item.dtype), dtype=item.dtype)
+        if item.blank or value is None
+        else value
+        for item, value in zip(case.inputs, held, strict=True)
+    )

@@ -1,0 +1,111 @@
+"""How far rounding inside an operator can move it, judged by PyTorch's own formula for it.
+
+`gelu(-5)` is well conditioned, yet `1 + erf(x)` loses most of its digits, and that formula is honest. Only the
+formula's change under rounding counts, never its value, so that a wrong decomposition excuses nothing.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from difftest.core import dtypes, internals, literals
+from difftest.core.internals import OpOverload
+from difftest.semantics import cancellation, families, operators
+from difftest.semantics.replay import rounded
+from difftest.semantics.tape import Entry
+
+if TYPE_CHECKING:
+    from difftest.semantics.rounding import Rounding
+
+_MOVES = ("convert_element_type", "abs", "iota", "rev", "copy_to", "broadcast_in_dim", "collapse", "reshape")
+
+
+@functools.cache
+def _formula(op: object) -> Callable[..., Any] | None:
+    if not isinstance(op, OpOverload) or cancellation.resamples(families.stem(op)):
+        return None
+    written = [item for item in internals.parameters(op) if item.written]
+    if not written or "batch_norm" in str(op):
+        return internals.decomposition(op)
+    try:
+        functional = internals.decomposition(operators.resolve(operators.functional(str(op))))  # type: ignore[arg-type]
+    except (AttributeError, LookupError):
+        return None
+
+    def writing(*args: Any, **kwargs: Any) -> Any:
+        assert functional is not None
+        targets = [kwargs.pop(item.name) if item.keyword_only else args[0] for item in written]
+        results = literals.leaves(functional(*args, **kwargs))
+        return [target.copy_(result) for target, result in zip(targets, results, strict=True)]
+
+    return functional and writing
+
+
+def shaken(
+    replay: "Rounding", entry: Entry, plain: list[torch.Tensor], dtype: torch.dtype, drift: float
+) -> list[torch.Tensor]:
+    """`plain`, moved as far as rounding each step moved the formula."""
+    formula = _formula(entry.op)
+    if formula is None:
+        return list(plain)
+
+    def with_rounding(*args: Any, **kwargs: Any) -> Any:
+        with _Steps(replay, list(literals.leaves([args, [*kwargs.values()]])), dtype, drift):
+            return formula(*args, **kwargs)
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            rows = zip(
+                plain, replay.call(entry, op=formula), replay.call(entry, op=with_rounding), strict=True
+            )
+            return [
+                torch.where(clean.isfinite() & value.isfinite(), value + (moved - clean), value)
+                if dtypes.inexact(value.dtype)
+                else value
+                for value, clean, moved in rows
+            ]
+    except Exception:  # decompositions are written for tracing, and some fail on real or empty tensors
+        return list(plain)
+
+
+class _Steps(internals.DispatchMode):
+    def __init__(self, replay: "Rounding", operands: list[Any], dtype: torch.dtype, drift: float) -> None:
+        super().__init__()
+        self._replay, self._dtype, self._drift = replay, dtype, drift
+        self._derived = {id(leaf): leaf for leaf in operands if isinstance(leaf, torch.Tensor)}
+
+    def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        derived = any(id(leaf) in self._derived for leaf in literals.leaves(args))
+        if _rounds(op):
+            result = internals.tree_map(functools.partial(self._round, op, derived), result)
+        if derived:
+            self._derived.update({id(leaf): leaf for leaf in literals.leaves(result)})
+        return result
+
+    def _round(self, op: OpOverload, derived: bool, value: Any) -> Any:
+        if not isinstance(value, torch.Tensor) or not dtypes.inexact(value.dtype):
+            return value
+        stem, accumulator = families.stem(op), dtypes.accumulator(self._dtype)
+        held = rounded(value, accumulator)
+        if not derived:
+            # Arithmetic on coordinates is never done in 16 bits, and is exact where its result can be held.
+            return torch.where(
+                held == value, value, self._replay.move(value, self._replay.share(accumulator, "add"))
+            )
+        summing = torch.Tag.pointwise not in op.tags and (op.namespace == "aten" or stem in ("sum", "var"))
+        share = self._replay.share(self._dtype, stem) + self._drift * summing
+        moved = self._replay.move(value, share, dtypes.smallest(self._dtype))
+        if stem not in families.BASIC:  # fast functions flush subnormal results
+            moved = moved.masked_fill(value.abs() < dtypes.limits(accumulator).tiny, 0)
+        return torch.where(held.isinf() | (held == 0), held, moved)
+
+
+@functools.cache
+def _rounds(op: OpOverload) -> bool:
+    stem, schema = families.stem(op), internals.parameters(op)
+    moves = op.is_view or stem in _MOVES or families.is_exact(op) or "empty" in stem or stem == "_unsafe_view"
+    return not (moves or any(item.written for item in schema))
