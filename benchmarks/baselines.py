@@ -64,9 +64,7 @@ def _accuses(kernel: Kernel, calls: Iterable[Call], **tolerances: float) -> bool
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):
         warnings.simplefilter("ignore")
         torch.manual_seed(0)
-        return any(
-            _differs(kernel, call, gradients, tolerances) for call in calls for gradients in (False, True)
-        )
+        return any(_differs(kernel, call, gradients, tolerances) for call in calls for gradients in (False, True))
 
 
 def _differs(kernel: Kernel, call: Call, gradients: bool, tolerances: dict[str, float]) -> bool:
@@ -149,9 +147,7 @@ def _opinfo_calls(kernel: Kernel, source: str) -> Iterator[Call]:
             if dtype not in info.supported_dtypes("cpu") or (backward and not dtype.is_floating_point):
                 continue
             for sample in getattr(info, source)("cpu", dtype, requires_grad=backward):
-                call = _bind(
-                    kernel.eager, info, sample, backward, in_place=plain != name, out=overload == "out"
-                )
+                call = _bind(kernel.eager, info, sample, backward, in_place=plain != name, out=overload == "out")
                 if call is not None:
                     yield call
 
@@ -196,9 +192,7 @@ def _as_written(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call 
 
 
 def _replayed_calls(kernel: Kernel, corpus: Any) -> Iterator[Call]:
-    records = list(
-        dict.fromkeys(dataclasses.replace(r, model="", count=1) for r in corpus.records(kernel.op))
-    )
+    records = list(dict.fromkeys(dataclasses.replace(r, model="", count=1) for r in corpus.records(kernel.op)))
     for record in random.Random(0).sample(records, min(len(records), REPLAYED_RECORDS)):
         if (call := _scaled_down(record)) is not None:
             yield _complete(kernel.eager, *call)

@@ -55,9 +55,7 @@ def main():
                 seconds[name] += time.process_time() - start
                 accused[name, group] += bool(said)
                 if name == "difftest" and bool(said) != (group == "faulty"):
-                    print(
-                        f"accused: {said}" if said else f"missed: {kernel.name} ({kernel.note})", flush=True
-                    )
+                    print(f"accused: {said}" if said else f"missed: {kernel.name} ({kernel.note})", flush=True)
     print(f"{'':34}{'faulty caught':>15}{'honest accused':>16}{'CPU seconds':>13}")
     for name in methods:
         faulty, honest = (f"{accused[name, group]}/{totals[group]}" for group in ("faulty", "honest"))

@@ -42,10 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     seed = config.getoption("--difftest-seed")
     seed = secrets.randbelow(10**6) * config.getoption("--difftest-fuzz") if seed is None else seed
-    out = (
-        config.getoption("--difftest-out")
-        or f"difftest-out/pytest-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-    )
+    out = config.getoption("--difftest-out") or f"difftest-out/pytest-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     config.stash[SHARED] = {"seed": seed, "out": str(Path(out).resolve())}
     config.pluginmanager.register(_Summary(config), "difftest-summary")
 

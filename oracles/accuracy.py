@@ -61,9 +61,7 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
     if verdict.status == "fail":
         clean = outcomes[_CLEAN]
         if clean.error is None and of_another_run(check, clean) is None:
-            return replace(
-                verdict, kind="memory", message=f"{verdict.message}; it reads memory that is not an input's"
-            )
+            return replace(verdict, kind="memory", message=f"{verdict.message}; it reads memory that is not an input's")
     if check.explain and (narrow := check.baseline.reference.not_widened or check.baseline.opaque):
         what = "the reference function" if check.baseline.opaque or narrow is True else ", ".join(narrow)
         return replace(verdict, notes=(f"{what} could not be traced in float64, and ran as it is",))

@@ -85,23 +85,15 @@ class _Comparison:
     def undecided(self, why: str) -> Assessment:
         return Assessment("undecided", f"{self.check.label(self.subject)}: {why}")
 
-    def failure(
-        self, wrong: torch.Tensor, badness: torch.Tensor, **evidence: Any
-    ) -> tuple[str, dict[str, Any]]:
+    def failure(self, wrong: torch.Tensor, badness: torch.Tensor, **evidence: Any) -> tuple[str, dict[str, Any]]:
         """The message about the worst wrong element, and the fields of its evidence."""
         flat = int(badness.masked_fill(~wrong, -1).argmax())
-        element = (
-            tuple(int(i) for i in torch.unravel_index(torch.tensor(flat), wrong.shape)) if wrong.dim() else ()
-        )
+        element = tuple(int(i) for i in torch.unravel_index(torch.tensor(flat), wrong.shape)) if wrong.dim() else ()
         expected, actual = self.expected[element].item(), self.actual[element].item()
         where = f"[{', '.join(map(str, element))}]" if wrong.numel() > 1 else ""
         count = f" ({int(wrong.sum())} of {wrong.numel()} elements are wrong)" if wrong.numel() > 1 else ""
-        message = (
-            f"{self.check.label(self.subject)}{where} is {_show(actual)}, expected {_show(expected)}{count}"
-        )
-        pooled = torch.nn.functional.adaptive_max_pool1d(
-            badness.reshape(1, -1).double(), min(_PROFILE, wrong.numel())
-        )
+        message = f"{self.check.label(self.subject)}{where} is {_show(actual)}, expected {_show(expected)}{count}"
+        pooled = torch.nn.functional.adaptive_max_pool1d(badness.reshape(1, -1).double(), min(_PROFILE, wrong.numel()))
         return message, {
             "question": "close",
             "subject": self.subject.kind,
@@ -109,6 +101,7 @@ class _Comparison:
             "element": element,
             "expected": expected,
             "actual": actual,
+            "sizes": tuple(wrong.shape),
             "errors": tuple(round(min(value, 1e9), 3) for value in pooled[0].tolist()),
             **evidence,
         }
@@ -156,13 +149,10 @@ class _Integers(_Comparison):
         if (dim := ties.unordered(self.reference.tape, self.view)) is not None:
             # Pair the k-th largest of ours with the k-th largest of theirs, wherever each stands.
             ranks = pointer.follow(values, self.actual)[0].argsort(dim).argsort(dim)
-            expected = expected.gather(dim, pointer.follow(values, expected)[0].argsort(dim)).gather(
-                dim, ranks
-            )
+            expected = expected.gather(dim, pointer.follow(values, expected)[0].argsort(dim)).gather(dim, ranks)
         (chosen, possible), (right, _) = pointer.follow(values, self.actual), pointer.follow(values, expected)
         low, high = (
-            [pointer.follow(end, index)[0] for index in (self.actual, expected)]
-            for end in (spread.low, spread.high)
+            [pointer.follow(end, index)[0] for index in (self.actual, expected)] for end in (spread.low, spread.high)
         )
         near = (low[0] <= high[1]) & (low[1] <= high[0])
         return (possible & (near | _same(chosen, right))) | (possible.all() & (self.actual == expected))
@@ -205,18 +195,14 @@ class _Floats(_Comparison):
         doubtful = ~right & (error <= budget * DOUBT[min(dtype.itemsize, 4)])
         wrong = ~(right | excused | beyond | doubtful)
         if wrong.any():
-            return self._failure(
-                wrong, error, budget, excused | beyond | (right & ~(error <= budget) & ~close), dtype
-            )
+            return self._failure(wrong, error, budget, excused | beyond | (right & ~(error <= budget) & ~close), dtype)
         if "zeros" in self.check.leeway.strict and (failure := self._signed_zeros()):
             return failure
         if (beyond & ~right & ~excused).any():
             status, why = "undecided", "it is far from the reference, but so is eager"
         elif (doubtful & ~excused).any():
             status, why = "undecided", "it is over its budget, but too little to accuse it"
-        elif (
-            close | (right & (budget < self.expected.abs().nan_to_num(0.0, 0.0).max() / 2) & ~excused)
-        ).any():
+        elif (close | (right & (budget < self.expected.abs().nan_to_num(0.0, 0.0).max() / 2) & ~excused)).any():
             status, why = "pass", ""
         elif excused.all():
             status, why = "undecided", "PyTorch does not define it, or an honest order could overflow"
@@ -244,19 +230,13 @@ class _Floats(_Comparison):
                 (float(g.abs().max()) for g in self.check.baseline.eager.upstream.values() if g.numel()),
                 default=0.0,
             )
-            floor += (
-                GRADIENT_ROUNDINGS * max(dtypes.unit(dtype), terms.unit) * max(float(size.max()), largest)
-            )
+            floor += GRADIENT_ROUNDINGS * max(dtypes.unit(dtype), terms.unit) * max(float(size.max()), largest)
         return (size * share + floor) * terms.slack
 
-    def _within(
-        self, got: torch.Tensor, spread: Spread, dtype: torch.dtype
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    def _within(self, got: torch.Tensor, spread: Spread, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
         """Which elements honest rounding explains, and each one's budget on the side where it lies."""
         finite = self.expected.isfinite()
-        centre = (
-            self.expected if finite.all() else self.expected.where(finite, spread.low / 2 + spread.high / 2)
-        )
+        centre = self.expected if finite.all() else self.expected.where(finite, spread.low / 2 + spread.high / 2)
         allowance = self.allowance if finite.all() else self._allowance(centre, dtype)
         gain = GAIN * self.terms.slack
         up = ((spread.high - centre) * gain).nan_to_num(0.0, neginf=0.0) + allowance
@@ -332,10 +312,7 @@ class _Floats(_Comparison):
         def worst(tensor: torch.Tensor) -> float:
             same = excused | _same(tensor, rounded(self.expected, dtype)) & ~tensor.isfinite()
             return float(
-                ((tensor - self.expected).abs() / ulp)
-                .masked_fill(same, 0)
-                .nan_to_num(math.inf, math.inf)
-                .max()
+                ((tensor - self.expected).abs() / ulp).masked_fill(same, 0).nan_to_num(math.inf, math.inf).max()
             )
 
         label = self.check.label(self.subject)
@@ -362,9 +339,7 @@ def _number(check: Check, subject: Subject, actual: torch.Tensor) -> Assessment:
     if expected is None or _same(actual, expected).all():
         return _PASS
     if check.baseline.tape.entries and dtypes.inexact(expected.dtype):
-        return Assessment(
-            "undecided", f"{check.label(subject)} is a Python number, for which there is no budget"
-        )
+        return Assessment("undecided", f"{check.label(subject)} is a Python number, for which there is no budget")
     message = f"{check.label(subject)} is {actual.tolist()}, expected {expected.tolist()}"
     return Assessment("fail", message, evidence=Evidence("equal", subject.kind, subject.position))
 
@@ -389,6 +364,4 @@ def _users_own(check: Check, subject: Subject, actual: torch.Tensor) -> Assessme
         return _PASS
     message, evidence = found.failure(wrong, (error / budget).nan_to_num(1e300, 1e300))
     at = evidence["element"]
-    return Assessment(
-        "fail", message, not error[at].isfinite(), Evidence(**evidence, tolerance=float(budget[at]))
-    )
+    return Assessment("fail", message, not error[at].isfinite(), Evidence(**evidence, tolerance=float(budget[at])))

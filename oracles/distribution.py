@@ -41,15 +41,12 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
     runs = [outcomes[name] for name in (MAIN, *plan(check))]
     runs = [run for run in runs if run.error is None and metadata.compare(check, run) is None]
     outputs = [
-        torch.stack([t for run in runs if (t := run.outputs[i]) is not None])
-        for i in metadata.judged_outputs(check)
+        torch.stack([t for run in runs if (t := run.outputs[i]) is not None]) for i in metadata.judged_outputs(check)
     ]
     if not outputs[0].numel():
         return Verdict("pass")
     call = check.case.calls[0]
-    found = law(
-        operators.bind(str(call.target), *operators.arguments(call, check.values, (), tensors.CPU)), outputs
-    )
+    found = law(operators.bind(str(call.target), *operators.arguments(call, check.values, (), tensors.CPU)), outputs)
     below, above, possible = torch.broadcast_tensors(found.below, found.above, found.possible)
     if not possible.all():
         return fail("value", "it gives values that this random operator never gives", question="distribution")

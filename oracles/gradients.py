@@ -13,18 +13,14 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
     if eager.gradients is None:
         return None
     if outcome.backward_error is not None:
-        return fail(
-            "gradient", f"its backward raises {first_line(outcome.backward_error)}", question="backward"
-        )
+        return fail("gradient", f"its backward raises {first_line(outcome.backward_error)}", question="backward")
     if outcome.gradients is None:
         return Verdict("undecided", notes=("gradients were not tested: it has no backward of its own",))
     if not check.moderate:
         return None
     # Once the forward has left the finite numbers, what a backward makes of 0 * inf is its own affair.
     if not all(
-        bool(t.isfinite().all())
-        for t in (*eager.outputs, *eager.gradients)
-        if t is not None and t.itemsize > 1
+        bool(t.isfinite().all()) for t in (*eager.outputs, *eager.gradients) if t is not None and t.itemsize > 1
     ):
         return None
     subjects = [subject for subject in check.baseline.views if subject.kind == "gradient"]

@@ -15,9 +15,7 @@ _LATER = "after another call"
 
 def other_values(values: Values) -> Values:
     """Halving and adding a quarter keeps what operators ask of floats: sign-free, sorted, from 0 to 1."""
-    return tuple(
-        (v.to(dtypes.wide(v.dtype)) / 2 + 0.25).to(v.dtype) if dtypes.inexact(v.dtype) else v for v in values
-    )
+    return tuple((v.to(dtypes.wide(v.dtype)) / 2 + 0.25).to(v.dtype) if dtypes.inexact(v.dtype) else v for v in values)
 
 
 def plan(check: Check) -> Mapping[str, Run]:
@@ -33,15 +31,11 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
         message = "a second call overwrites what the first one returned"
         return fail("nondeterminism", message, question="kept", position=later.overwrote)
     if (wrong := accuracy.of_another_run(check, later)) is not None:
-        return replace(
-            wrong, kind="nondeterminism", message=f"after a call with other values, {wrong.message}"
-        )
+        return replace(wrong, kind="nondeterminism", message=f"after a call with other values, {wrong.message}")
     for index in metadata.judged_outputs(check) if "reruns" in check.leeway.strict else ():
         first, second = outcomes[MAIN].outputs[index], later.outputs[index]
         if first is not None and second is not None and not tensors.same_bits(first, second):
-            return fail(
-                "nondeterminism", "two runs on the same values differ", question="rerun", position=index
-            )
+            return fail("nondeterminism", "two runs on the same values differ", question="rerun", position=index)
     return None
 
 

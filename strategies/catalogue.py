@@ -24,10 +24,10 @@ def names(corpus: Corpus) -> list[str]:
 
 
 def generator(op: str, corpus: Corpus, scope: Scope) -> Generator:
-    records = functools.cache(functools.partial(corpus.records, op))
-    if op in rules.table():
-        return Generator(op, scope, records)
     operators.resolve(op)
+    records = functools.cache(functools.partial(corpus.records, op))
+    if rules.find(op) is not None:
+        return Generator(op, scope, records)
     if op not in corpus.operators:
         raise UsageError(
             f"{op} has no rule, and the corpus has no record of it. Give example inputs to difftest.check, "
@@ -41,9 +41,7 @@ def matching(glob: str, known: Iterable[str]) -> list[str]:
     forms = (glob, f"{glob}.*", f"*.{glob}", f"*.{glob}.*")
     known = list(known)
     for form in forms:
-        if found := [
-            op for op in known if fnmatch.fnmatchcase(op, form) and (form in forms[:2] or _whole(op, form))
-        ]:
+        if found := [op for op in known if fnmatch.fnmatchcase(op, form) and (form in forms[:2] or _whole(op, form))]:
             return found
     return []
 

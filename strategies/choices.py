@@ -43,9 +43,7 @@ class Choices:
     def chance(self, percent: int) -> bool:
         return self.source is not None and self.source(100) >= 100 - percent
 
-    def make(
-        self, name: str, kind: str, domain: Sequence[Any], draw: Callable[[], T], fit: Callable[[Any], T]
-    ) -> T:
+    def make(self, name: str, kind: str, domain: Sequence[Any], draw: Callable[[], T], fit: Callable[[Any], T]) -> T:
         """The answer for `name`. `fit` adapts a given answer, which other edits may have made invalid."""
         if name not in self.made:
             self.made[name] = Choice(kind, fit(self.given[name]) if name in self.given else draw(), domain)

@@ -131,11 +131,7 @@ class Draw:
             return value if type(value) in types and (type(value) is float or value in pool) else pool[0]
 
         def draw() -> T:
-            return (
-                fit(self.recorded[name])
-                if name in self.recorded and self._keep()
-                else self.choices.one_of(pool)
-            )
+            return fit(self.recorded[name]) if name in self.recorded and self._keep() else self.choices.one_of(pool)
 
         return self.choices.make(name, "number", pool, draw, fit)
 
@@ -183,9 +179,7 @@ class Draw:
             self.recorded[f"{name} lacks dims"] = rank - len(spec.sizes)
             self.recorded.update({f"{name} is 1 at {-1 - i}": n == 1 for i, n in enumerate(spec.sizes[::-1])})
         lacking = self.pick(f"{name} lacks dims", [0] * (3 * rank + 1) + list(range(1, rank + 1)))
-        return tuple(
-            1 if self.flag(f"{name} is 1 at {d}", 12) else shape[d] for d in range(lacking - rank, 0)
-        )
+        return tuple(1 if self.flag(f"{name} is 1 at {d}", 12) else shape[d] for d in range(lacking - rank, 0))
 
     def dim(self, name: str, rank: int) -> int:
         """A dimension of a tensor of this rank, often written from the end."""
@@ -200,9 +194,7 @@ class Draw:
         left, hint = list(range(max(rank, 1))), self.recorded.get(name)
         hints = [dim % len(left) for dim in hint] if isinstance(hint, tuple) else []
         if hints:
-            self.recorded.update(
-                {f"{name} count": len(hints)} | {f"{name} {i}": d for i, d in enumerate(hints)}
-            )
+            self.recorded.update({f"{name} count": len(hints)} | {f"{name} {i}": d for i, d in enumerate(hints)})
         counts = [count for count in (1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 0) if least <= count <= len(left)]
         found = []
         for index in range(self.pick(f"{name} count", counts)):
@@ -227,9 +219,7 @@ class Draw:
     ) -> InputRef:
         """A new input in one of the `allowed` layouts. Name the items of a list `tensors0`, `tensors1`."""
         sizes, dtype = tuple(shape), dtype or self.dtype
-        allowed = (
-            self.scope.layouts & set(allowed) & (layouts.DISTINCT if name in self.written else layouts.ANY)
-        )
+        allowed = self.scope.layouts & set(allowed) & (layouts.DISTINCT if name in self.written else layouts.ANY)
         if any(item.extent > UNBOUNDED for item in self.inputs) or dtype.itemsize > 4:
             allowed -= {"far"}
 
@@ -244,9 +234,7 @@ class Draw:
         self.inputs.append(item)
         return InputRef(len(self.inputs) - 1)
 
-    def twin(
-        self, name: str, of: InputRef, shape: Sequence[int], dtype: torch.dtype | None = None
-    ) -> InputRef:
+    def twin(self, name: str, of: InputRef, shape: Sequence[int], dtype: torch.dtype | None = None) -> InputRef:
         """Like `tensor`, but now and then the input `of` again, or a view of the same storage."""
         first = self[of]
         fits = first.sizes == tuple(shape) and first.dtype is (dtype or self.dtype)

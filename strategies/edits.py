@@ -29,11 +29,7 @@ def _distance(choice: Choice) -> int:
 
 
 def _options(choice: Choice) -> Sequence[Any]:
-    return (
-        choice.domain
-        if isinstance(choice.domain, range)
-        else list({repr(o): o for o in choice.domain}.values())
-    )
+    return choice.domain if isinstance(choice.domain, range) else list({repr(o): o for o in choice.domain}.values())
 
 
 def _smaller(size: int, low: int) -> list[int]:
@@ -41,9 +37,7 @@ def _smaller(size: int, low: int) -> list[int]:
     if size == 0:
         return [max(low, 1), max(low, 2)]
     below = [step for step in _LADDER if max(low, 1) <= step < size]
-    return sorted(
-        {*below[:2], *below[len(below) // 2 :][:1], *below[-1:], *([low] if 1 < low < size else [])}
-    )
+    return sorted({*below[:2], *below[len(below) // 2 :][:1], *below[-1:], *([low] if 1 < low < size else [])})
 
 
 def sweeps(choices: Mapping[str, Choice]) -> Iterator[Edit]:
@@ -53,9 +47,7 @@ def sweeps(choices: Mapping[str, Choice]) -> Iterator[Edit]:
     options.pop("requires_grad", None)
     for most in (1, 2, 4, 17):
         sizes = {name: min(c.value, most) for name, c in choices.items() if c.kind == "size"}
-        sizes |= {
-            name: tuple(min(n, most) for n in c.value) for name, c in choices.items() if c.kind == "shape"
-        }
+        sizes |= {name: tuple(min(n, most) for n in c.value) for name, c in choices.items() if c.kind == "shape"}
         yield sizes | plain | options
         yield sizes | plain
         if most == 2:
@@ -90,9 +82,7 @@ def _smaller_shapes(shape: tuple[int, ...], low: int) -> Iterator[tuple[int, ...
         yield shape[:dim] + shape[dim + 1 :]
         yield from ((*shape[:dim], smaller, *shape[dim + 1 :]) for smaller in _smaller(size, low))
         if size > 1 and shape.count(size) > 1 and shape.index(size) == dim:
-            yield from (
-                tuple(smaller if n == size else n for n in shape) for smaller in _smaller(size, low)[:2]
-            )
+            yield from (tuple(smaller if n == size else n for n in shape) for smaller in _smaller(size, low)[:2])
 
 
 def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
@@ -107,10 +97,6 @@ def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
     for name, choice in choices.items():
         if choice.kind == "shape":
             yield {name: (2, *choice.value)}
-        elif (
-            choice.kind in ("option", "number")
-            and " " not in name.removeprefix("has ")
-            and name != "requires_grad"
-        ):
+        elif choice.kind in ("option", "number") and " " not in name.removeprefix("has ") and name != "requires_grad":
             others = [option for option in _options(choice)[:3] if repr(option) != repr(choice.value)]
             yield from ({name: option} for option in others[:1])

@@ -38,13 +38,9 @@ def case_of(target: str | Function, args: Sequence[Any], kwargs: Mapping[str, An
         return InputRef(next(index for index, (_, tensor) in enumerate(named) if tensor is value))
 
     names = positional_names(target, len(args))
-    call = Call(
-        target, tuple(map(argument, names, args)), tuple((k, argument(k, v)) for k, v in kwargs.items())
-    )
+    call = Call(target, tuple(map(argument, names, args)), tuple((k, argument(k, v)) for k, v in kwargs.items()))
     inputs, values = tensors.describe(named)
-    return Case.single(
-        call, [_bounded(item, value) for item, value in zip(inputs, values, strict=True)]
-    ), values
+    return Case.single(call, [_bounded(item, value) for item, value in zip(inputs, values, strict=True)]), values
 
 
 def positional_names(target: str | Function, count: int | None) -> list[str]:
@@ -52,17 +48,14 @@ def positional_names(target: str | Function, count: int | None) -> list[str]:
     if isinstance(target, str):
         names = [item.name for item in operators.parameters(target) if not item.keyword_only]
     else:
-        function = (
-            target.callable.forward if isinstance(target.callable, torch.nn.Module) else target.callable
-        )
+        function = target.callable.forward if isinstance(target.callable, torch.nn.Module) else target.callable
         try:
             parameters = inspect.signature(function).parameters.values()
             names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         except (TypeError, ValueError):  # a builtin
             names = []
     return [
-        names[index] if index < len(names) else f"arg{index}"
-        for index in range(len(names) if count is None else count)
+        names[index] if index < len(names) else f"arg{index}" for index in range(len(names) if count is None else count)
     ]
 
 
@@ -117,9 +110,7 @@ class FromExamples(Generator):
         d.written = {item.name for item in example.inputs if item.blank or item.name in self.scope.written}
         sizes = _sizes(d, example, from_example)
         for item in example.inputs:
-            d.tensor(
-                item.name, [sizes[size] for size in item.sizes], d.dtype if item.dtype is main else item.dtype
-            )
+            d.tensor(item.name, [sizes[size] for size in item.sizes], d.dtype if item.dtype is main else item.dtype)
             d.inputs[-1] = replace(d.inputs[-1], bounds=_bounds(item, sizes), blank=item.blank)
         call, rank = example.calls[0], max((len(item.sizes) for item in example.inputs), default=0)
         names = positional_names(call.target, len(call.args))
@@ -129,14 +120,10 @@ class FromExamples(Generator):
                 return value != d.flag(f"other {name}", 30)
             if type(value) is float and not choices.faithful:
                 # Nothing says what else is valid, so stay on the example's side of zero and of one.
-                return d.number(
-                    name, [value] * 4 + [n for n in scalars.FRACTIONS if _side(n) == _side(value)]
-                )
+                return d.number(name, [value] * 4 + [n for n in scalars.FRACTIONS if _side(n) == _side(value)])
             if value is main:
                 return d.dtype
-            is_size = not any(
-                word == name or name in (f"{word}s", f"{word}0", f"{word}1") for word in _DIMENSION_WORDS
-            )
+            is_size = not any(word == name or name in (f"{word}s", f"{word}0", f"{word}1") for word in _DIMENSION_WORDS)
             return literals.map_leaves(
                 lambda n: sizes.get(n, n) if type(n) is int and (is_size or n >= rank) else n, value
             )

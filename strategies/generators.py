@@ -83,9 +83,7 @@ class Generator:
             return None
         first, *later = (choices.answers() for choices in all_choices)
         edits = ({k: v for k, v in one.items() if repr(first.get(k)) != repr(v)} for one in later)
-        return Drawn(
-            self.op, as_steps(cases), (first, *edits), tuple(choices.made for choices in all_choices)
-        )
+        return Drawn(self.op, as_steps(cases), (first, *edits), tuple(choices.made for choices in all_choices))
 
     def exactly(self, record: Record) -> Drawn:
         """A record at its own size. Its answers give the nearest case that the rule can make, to reduce from."""
@@ -109,9 +107,7 @@ class Generator:
         names = [item.name for item in case.inputs if item.dtype in dtypes.FLOATS]
         if not names or "backward" in self.op or any(item.extent > 2**26 for item in case.inputs):
             return case
-        wanted = choices.make(
-            "requires_grad", "option", (False, True), lambda: choices.chance(_WITH_GRADIENTS), bool
-        )
+        wanted = choices.make("requires_grad", "option", (False, True), lambda: choices.chance(_WITH_GRADIENTS), bool)
         if not wanted:
             return case
         if len(names) > 1:
@@ -139,18 +135,14 @@ def _differentiable(case: Case, names: Sequence[str]) -> bool:
     try:
         ones = validity.ones(case)
         with torch.enable_grad():
-            results = tensors.flatten(
-                operators.execute(case, tensors.place(case.inputs, ones).tensors, tensors.CPU)
-            )
+            results = tensors.flatten(operators.execute(case, tensors.place(case.inputs, ones).tensors, tensors.CPU))
     except Exception:
         return False
     return any(isinstance(result, torch.Tensor) and result.requires_grad for result in results)
 
 
 def _has_zero_stride(record: Record) -> bool:
-    specs = (
-        leaf for leaf in literals.leaves(record.args) if isinstance(leaf, TensorSpec) and 0 in leaf.strides
-    )
+    specs = (leaf for leaf in literals.leaves(record.args) if isinstance(leaf, TensorSpec) and 0 in leaf.strides)
     return any("zero-stride" in strides.layouts(spec.sizes, spec.strides) for spec in specs)
 
 
@@ -167,7 +159,5 @@ def as_recorded(record: Record, target: str | Function) -> Case:
         inputs.append(Input(name, value.dtype, value.sizes, value.strides, 0, len(inputs)))
         return InputRef(len(inputs) - 1)
 
-    args = tuple(
-        argument(names[i] if i < len(names) else f"arg{i}", value) for i, value in enumerate(record.args)
-    )
+    args = tuple(argument(names[i] if i < len(names) else f"arg{i}", value) for i, value in enumerate(record.args))
     return Case.single(Call(target, args, tuple((k, argument(k, v)) for k, v in record.kwargs)), inputs)

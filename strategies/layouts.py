@@ -18,7 +18,7 @@ _FAR = 2**31 + 1024
 _POOL = (
     *["contiguous"] * 9,
     *["transposed", "transposed", "transposed", "zero-stride", "zero-stride", "stepped", "stepped"],
-    *["offset", "channels-last", "channels-last", "channels-last", "overlapping", "far", "far", "far"],
+    *["offset", "offset", "channels-last", "channels-last", "channels-last", "overlapping", "far", "far", "far"],
 )
 
 
@@ -100,7 +100,7 @@ def draw(choices: Choices, rank: int, allowed: Collection[str]) -> Layout:
 
 def _add(choices: Choices, layout: Layout, name: str, rank: int) -> Layout:
     if name == "offset":
-        return replace(layout, offset=choices.one_of((1, 2, 3, 8, 17)))
+        return replace(layout, offset=choices.one_of((1, 1, 2, 3, 8, 17)))
     if name == "contiguous" or not rank:
         return layout
     dims = list(range(-1, -rank - 1, -1))

@@ -86,15 +86,13 @@ def mixed_dtype(d: Draw, name: str) -> torch.dtype:
         options = [dtype for dtype in options if torch.can_cast(dtype, d.dtype)]
     if (spec := d.recorded_tensor(name)) is not None and (first := d.recorded_tensor("self")) is not None:
         d.recorded.update({f"{name} is mixed": spec.dtype is not first.dtype, f"{name} dtype": spec.dtype})
-    return d.other_dtype(name, options)
+    return d.other_dtype(name, options, 25)
 
 
 def promoted(d: Draw, *operands: Any) -> torch.dtype:
     """The dtype in which eager combines two inputs or numbers."""
     first, second = (
-        torch.empty((0,) if d[item].sizes else (), dtype=d[item].dtype)
-        if isinstance(item, InputRef)
-        else item
+        torch.empty((0,) if d[item].sizes else (), dtype=d[item].dtype) if isinstance(item, InputRef) else item
         for item in operands
     )
     return torch.result_type(first, second)

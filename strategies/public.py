@@ -50,9 +50,7 @@ def operator_name(op: object) -> str:
 
 
 def load_corpus(paths: Paths) -> corpora.Corpus:
-    return corpora.load(
-        [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    )
+    return corpora.load([os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)])
 
 
 def _known(what: str, given: Names, known: Sequence[str]) -> list[str]:

@@ -10,9 +10,9 @@ import torch
 
 from difftest.core import dtypes, tensors
 from difftest.core.case import Case
-from difftest.semantics import operators, validity
+from difftest.semantics import families, operators, validity
 from difftest.strategies import arguments, ops
-from difftest.strategies.choices import Choices, Rejected
+from difftest.strategies.choices import Choices
 from difftest.strategies.draw import Draw, Rule, Scope
 
 _RULES: dict[str, Rule] = {}
@@ -40,16 +40,33 @@ def table() -> Mapping[str, Rule]:
     return {name: _RULES[name] for name in sorted(_RULES) if operators.exists(name)}
 
 
+@functools.cache
+def find(op: str) -> Rule | None:
+    """An operator's own rule. Failing that, a near relative's, if eager takes the calls that it gives."""
+    if op in table() or not op.startswith("aten."):
+        return table().get(op)
+    relatives = [name for name in table() if operators.stem(name) == operators.stem(op)]
+    own = {item.name for item in operators.parameters(op)}
+    relatives.sort(key=lambda name: len(own ^ {item.name for item in operators.parameters(name)}))
+    if families.is_pointwise(op):
+        relatives += ["aten.atan2.default" if "other" in own else "aten.exp.default"]
+    rules = (table()[name] for name in relatives)
+    return next((one for one in rules if any(_accepts(op, dtype, one) for dtype in (torch.float32, torch.int64))), None)
+
+
 def apply(
     op: str,
     choices: Choices,
     scope: Scope,
     accepted: Sequence[torch.dtype],
     recorded: Mapping[str, Any] | None = None,
+    borrowed: Rule | None = None,
 ) -> Case:
+    chosen = borrowed or find(op)
+    assert chosen is not None
     d = Draw(op, choices, scope, accepted, recorded)
     d.written = {*scope.written, *(item.name for item in operators.parameters(op) if item.written)}
-    named = arguments.complete(d, table()[op](d))
+    named = arguments.complete(d, chosen(d))
     return Case.single(operators.make_call(op, named), d.inputs)
 
 
@@ -61,17 +78,14 @@ def accepted_dtypes(op: str) -> tuple[torch.dtype, ...]:
     return found or dtypes.FLOATS
 
 
-def _accepts(op: str, dtype: torch.dtype) -> bool:
+def _accepts(op: str, dtype: torch.dtype, borrowed: Rule | None = None) -> bool:
     try:
         simplest = Choices()
-        apply(op, simplest, Scope(), [dtype])
+        apply(op, simplest, Scope(), [dtype], None, borrowed)
         # On one element many kernels return before they look at the dtype.
         grown: dict[str, Any] = {name: 2 for name, choice in simplest.made.items() if choice.kind == "size"}
         grown |= {n: (2,) * max(len(c.value), 1) for n, c in simplest.made.items() if c.kind == "shape"}
-        case = apply(op, Choices(given=grown), Scope(), [dtype])
-    except Rejected:
-        return False
-    try:
+        case = apply(op, Choices(given=grown), Scope(), [dtype], None, borrowed)
         with torch.random.fork_rng(devices=[]):
             operators.execute(case, validity.ones(case), tensors.CPU)
     except Exception:

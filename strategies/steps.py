@@ -19,12 +19,8 @@ def vary(first: Mapping[str, Choice], rng: random.Random, count: int, wild: bool
     ties between sizes, and change strides and Python numbers, for which a compiler may rightly build again.
     """
     sized = {name: choice for name, choice in first.items() if choice.kind in ("size", "shape")}
-    found = [
-        n for choice in sized.values() for n in (choice.value if choice.kind == "shape" else [choice.value])
-    ]
-    numbers = [
-        name for name, c in first.items() if wild and c.kind == "number" and type(c.value) in (int, float)
-    ]
+    found = [n for choice in sized.values() for n in (choice.value if choice.kind == "shape" else [choice.value])]
+    numbers = [name for name, c in first.items() if wild and c.kind == "number" and type(c.value) in (int, float)]
     strided = [name for name, choice in first.items() if wild and choice.kind == "layout"]
     # A size of 2 or more may stay, and in a wild sequence one of 1 may grow.
     free = [size for size in sorted(set(found)) if size > 1 or wild]
@@ -41,8 +37,7 @@ def vary(first: Mapping[str, Choice], rng: random.Random, count: int, wild: bool
             return size if wild and rng.random() < 0.1 else new.get(size, size)
 
         edit: dict[str, Any] = {
-            name: tuple(map(resize, c.value)) if c.kind == "shape" else resize(c.value)
-            for name, c in sized.items()
+            name: tuple(map(resize, c.value)) if c.kind == "shape" else resize(c.value) for name, c in sized.items()
         }
         for name in numbers:
             if rng.random() < 0.6:

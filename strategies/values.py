@@ -47,9 +47,7 @@ class _Order:
         pattern = self.rng.random()
         if pattern < 0.4:
             start = int(
-                self.choose(
-                    (0, self.count - 1, self.count - 1, self.rng.integers(self.count), self.count // 2)
-                )
+                self.choose((0, self.count - 1, self.count - 1, self.rng.integers(self.count), self.count // 2))
             )
             where = slice(start, start + 1)
         elif pattern < 0.55:
@@ -138,11 +136,7 @@ def _integers(value_class: str, o: _Order) -> NDArray[np.generic]:
     if value_class in ("wide", "nan"):
         return between(least, most) >> o.rng.integers(0, o.dtype.itemsize * 8 - 2, o.count)
     whole = [int(value) for value in o.scalars if least <= value <= most]
-    return (
-        o.sprinkle(whole or [0], between(-reach, reach))
-        if value_class == "scalar"
-        else between(-reach, reach)
-    )
+    return o.sprinkle(whole or [0], between(-reach, reach)) if value_class == "scalar" else between(-reach, reach)
 
 
 def elements(

@@ -95,6 +95,10 @@ class Backend:
         """The operators that it is tested on; None for all."""
         return None
 
+    def wants(self, case: Case) -> bool:
+        """Whether a drawn case is worth its turn. It binds the reducer too."""
+        return True
+
     def available(self, device: torch.device) -> None:
         """Raise `UsageError`, saying what to install, if it cannot run on this machine and device."""
 
@@ -112,6 +116,10 @@ class Backend:
         for slot in range(len(jobs)):
             build.prepare(slot)
         return build
+
+    def build_alone(self, job: Job, device: torch.device) -> Build:
+        """One case as a user would build it, where `build` takes a short cut. Findings are confirmed on this."""
+        return self.build([job], device)
 
     def declines(self, error: BaseException) -> bool:
         """Whether this error says "unsupported", as against being a failure."""

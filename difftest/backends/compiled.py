@@ -73,9 +73,7 @@ class Compiled(Backend):
                 "Install one (apt install g++), or point CXX at it."
             )
         if device.type == "cuda" and importlib.util.find_spec("triton") is None:
-            raise UsageError(
-                f"{self.name} cannot run on {device}: Inductor needs Triton (pip install triton)"
-            )
+            raise UsageError(f"{self.name} cannot run on {device}: Inductor needs Triton (pip install triton)")
 
     def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
         return _Graph(self, jobs, device)
@@ -112,11 +110,7 @@ class Compiled(Backend):
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         keywords = self.keywords([case])
-        text = [
-            f"{key}={value!r}"
-            for key, value in keywords.items()
-            if key != "backend" or isinstance(value, str)
-        ]
+        text = [f"{key}={value!r}" for key, value in keywords.items() if key != "backend" or isinstance(value, str)]
         imports: list[str] = []
         if callable(self.backend):
             imports, name = loading.script_for(self.backend)
@@ -162,9 +156,7 @@ class _Graph(Build):
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself on stderr
         with torch.autograd.profiler.profile(use_kineto=False) as profile:
             self._call({})
-        self._called = {
-            event.name.removeprefix("aten::").removesuffix("_") for event in profile.function_events
-        }
+        self._called = {event.name.removeprefix("aten::").removesuffix("_") for event in profile.function_events}
 
     def run(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
         results = self._call(arguments)
@@ -175,9 +167,7 @@ class _Graph(Build):
         return [HANDED_TO_ATEN] if self._backend.backend == "inductor" and stems <= self._called else []
 
     def _call(self, arguments: Mapping[int, Arguments]) -> Sequence[Any]:
-        given = (
-            arguments[slot] if slot in arguments else job.example() for slot, job in enumerate(self._jobs)
-        )
+        given = (arguments[slot] if slot in arguments else job.example() for slot, job in enumerate(self._jobs))
         flat = [item for items in given for item in items]
         with self._context():
             *results, traced = self._compiled(*flat)

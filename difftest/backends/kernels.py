@@ -37,14 +37,10 @@ class Kernels(Backend):
         for key, kernel in kernels.items():
             target = str(key) if isinstance(key, OpOverload) else key
             if not isinstance(target, str | Function):
-                raise UsageError(
-                    f"{name}: {key!r} is not an operator. Name one overload, as 'aten.add.Tensor'."
-                )
+                raise UsageError(f"{name}: {key!r} is not an operator. Name one overload, as 'aten.add.Tensor'.")
             operators.callee(target)
             if not callable(kernel):
-                raise UsageError(
-                    f"{name}: the kernel for {target} is a {type(kernel).__name__}, not a callable"
-                )
+                raise UsageError(f"{name}: the kernel for {target} is a {type(kernel).__name__}, not a callable")
             self.kernels[target] = kernel
             self._keys[target] = f"torch.ops.{key}" if isinstance(key, OpOverload) else repr(key)
         # Where the dict came from, if from a file: its values may then be lambdas and closures.
@@ -56,6 +52,19 @@ class Kernels(Backend):
 
     def operators(self) -> Collection[str]:
         return [str(target) for target in self.kernels]
+
+    def kernel_for(self, op: str) -> Callable[..., Any] | None:
+        return next((kernel for target, kernel in self.kernels.items() if str(target) == op), None)
+
+    def prepare(self, device: torch.device) -> None:
+        super().prepare(device)
+        for kernel in self.kernels.values():
+            if isinstance(kernel, loading.Built):
+                kernel.prepare(device)
+
+    def notes(self) -> Sequence[str]:
+        built = (kernel for kernel in self.kernels.values() if isinstance(kernel, loading.Built))
+        return list(dict.fromkeys(note for kernel in built for note in kernel.notes()))
 
     def declines(self, error: BaseException) -> bool:
         return isinstance(error, (NotImplementedError, *self.refuses))
@@ -97,9 +106,7 @@ class Kernels(Backend):
             return f"{kernel}({', '.join(arguments)})"
 
         first = [*source.copy_of(self.relation), ""] if self.relation else []
-        return Script(
-            [*first, *source.definition(self._as_called(case), "tested", str(device), speller)], imports
-        )
+        return Script([*first, *source.definition(self._as_called(case), "tested", str(device), speller)], imports)
 
     def related(self, relation: Callable[..., Any]) -> Backend | None:
         if self.buffers:
@@ -110,15 +117,13 @@ class Kernels(Backend):
 
     def kernel_script(self, target: Target) -> tuple[list[str], str]:
         """The statements that load a kernel without difftest, and the expression for it."""
-        if self.location is None:
+        if self.location is None or isinstance(self.kernels[target], loading.Built):
             return loading.script_for(self.kernels[target])
         lines, table = self.location.script()
         return lines, f"{table}[{self._keys[target]}]"
 
     def _as_called(self, case: Case) -> Case:
-        calls = [
-            operators.with_defaults(c) if self.relation or c.target in self.kernels else c for c in case.calls
-        ]
+        calls = [operators.with_defaults(c) if self.relation or c.target in self.kernels else c for c in case.calls]
         if not self.buffers:
             return replace(case, calls=tuple(calls))
         # The case is the reference and then one copy into each buffer; the kernel does it all in one call.

@@ -12,7 +12,7 @@ import torch
 from difftest.backends import onnx_batch
 from difftest.backends.base import Backend, Build, Job, NeedsRebuild, Script, Separate, causes
 from difftest.core import source, tensors
-from difftest.core.case import Case
+from difftest.core.case import Case, Function
 from difftest.core.errors import UsageError
 from difftest.core.traits import Traits
 from difftest.semantics import operators
@@ -58,9 +58,7 @@ class Onnx(Backend):
         onnx_batch.preload()
 
     def available(self, device: torch.device) -> None:
-        missing = [
-            name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)
-        ]
+        missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]
         if missing:
             raise UsageError(f"{self.name} cannot run: pip install {' '.join(missing)}")
         present = _onnxruntime().get_available_providers()
@@ -72,9 +70,10 @@ class Onnx(Backend):
                 )
 
     def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
-        if len(jobs) == 1 or self.dynamic or not onnx_batch.works():
-            return super().build(jobs, device)
         wanted = [slot for slot, job in enumerate(jobs) if not _complex(job)]
+        users = any(isinstance(call.target, Function) for job in jobs for call in job.case.calls)
+        if users or self.dynamic or not wanted or not onnx_batch.works():
+            return super().build(jobs, device)
         batch = onnx_batch.Batch(
             _module([jobs[slot] for slot in wanted]), [_on_cpu(jobs[slot]) for slot in wanted], self.opset
         )
@@ -88,11 +87,14 @@ class Onnx(Backend):
             build.prepare(slot)
         return build
 
+    def build_alone(self, job: Job, device: torch.device) -> Build:
+        return super().build([job], device)
+
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
         _refuse_complex(job)
         if job.case.steps[0].scalars:
             raise NotImplementedError("an ONNX model takes no Python scalars")
-        shapes = (
+        shapes: dict[str, Any] = (
             {"dynamic_shapes": (_dynamic_shapes(job.case, torch.export.Dim.AUTO),)} if self.dynamic else {}
         )
         program = torch.onnx.export(_module([job]), _on_cpu(job), verbose=False, **self._keywords(), **shapes)
@@ -125,8 +127,7 @@ class Onnx(Backend):
         # The runtime has no exception types for "ONNX lacks this dtype" and "the provider lacks this node".
         phrases = ("Type Error: Type 'tensor(", "fallback to CPU EP has been explicitly disabled")
         return any(
-            isinstance(cause, kinds) or any(phrase in str(cause) for phrase in phrases)
-            for cause in causes(error)
+            isinstance(cause, kinds) or any(phrase in str(cause) for phrase in phrases) for cause in causes(error)
         )
 
     def layers(self) -> Sequence[tuple[str, Backend | None]]:
@@ -164,9 +165,7 @@ class Onnx(Backend):
         return Script(lines, [] if providers == [_CPU] else ["import onnxruntime"])
 
     def _keywords(self) -> dict[str, Any]:
-        return ({"opset_version": self.opset} if self.opset else {}) | (
-            {} if self.optimize else {"optimize": False}
-        )
+        return ({"opset_version": self.opset} if self.opset else {}) | ({} if self.optimize else {"optimize": False})
 
     def _providers(self, device: torch.device) -> list[str]:
         return self.providers or [f"{device.type.upper()}ExecutionProvider"]
@@ -191,10 +190,7 @@ class Onnx(Backend):
         session.disable_fallback()
 
         def run(*arguments: torch.Tensor) -> list[torch.Tensor]:
-            feed = {
-                name: onnx_batch.to_runtime(tensors.snapshot(t))
-                for name, t in zip(names, arguments, strict=True)
-            }
+            feed = {name: onnx_batch.to_runtime(tensors.snapshot(t)) for name, t in zip(names, arguments, strict=True)}
             return [onnx_batch.from_runtime(value) for value in session.run_with_ort_values(None, feed)]
 
         return run
@@ -228,10 +224,7 @@ def _module(jobs: Sequence[Job]) -> torch.nn.Module:
 
     class Model(torch.nn.Module):
         def forward(self, *arguments: torch.Tensor) -> Any:
-            return [
-                [leaf for leaf in tensors.flatten(one) if leaf is not None]
-                for one in function(*arguments)[:-1]
-            ]
+            return [[leaf for leaf in tensors.flatten(one) if leaf is not None] for one in function(*arguments)[:-1]]
 
     model = Model().eval()
     # A user's module must be a child, or its weights are traced as constants of unknown origin.

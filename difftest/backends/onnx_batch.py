@@ -65,9 +65,7 @@ def _registry(opset: int) -> tuple[Any, Any]:
 class Batch:
     """`module` takes all the examples' tensors in a row, and returns a list of results for each example."""
 
-    def __init__(
-        self, module: torch.nn.Module, examples: Sequence[Sequence[torch.Tensor]], opset: int | None
-    ) -> None:
+    def __init__(self, module: torch.nn.Module, examples: Sequence[Sequence[torch.Tensor]], opset: int | None) -> None:
         from torch.onnx import _constants as public
         from torch.onnx._internal.exporter import _constants, _flags
 

@@ -197,9 +197,7 @@ class Case:
         """The same calls on contiguous inputs that share nothing."""
         names = [item.name for item in self.inputs]
         return self.with_inputs(
-            lambda item: replace(
-                item, strides=strides.dense(item.sizes), offset=0, storage=names.index(item.name)
-            )
+            lambda item: replace(item, strides=strides.dense(item.sizes), offset=0, storage=names.index(item.name))
         )
 
     def dynamic_sizes(self) -> dict[tuple[int, int], str]:

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
+from difftest.core import tensors
 from difftest.core.case import Case, Values
 from difftest.core.triggers import Features, Trigger
 from difftest.core.verdict import LOUD, Verdict, same_kind
@@ -17,6 +18,15 @@ class Sample:
     seed: int = 0
     valid: bool = True  # False for the reducer's guesses, which must be repaired first
     users: bool = False  # the user's own data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # torch's own pickling is slow, and cannot read float8 back.
+        packed = [(tensors.to_bytes(value), value.dtype, tuple(value.shape)) for value in self.values]
+        return _unpacked, (packed, self.seed, self.valid, self.users)
+
+
+def _unpacked(packed: list[tuple[Any, ...]], *rest: Any) -> Sample:
+    return Sample(tuple(tensors.from_bytes(*one) for one in packed), *rest)
 
 
 @dataclass
@@ -85,14 +95,9 @@ class Finding:
 
 def unusual(features: Features) -> bool:
     flags = ("a NaN", "an infinity", "an empty input", "overlapping layout")
-    extreme = (
-        float(features.get("largest magnitude", 1)) > 1e6
-        or float(features.get("smallest magnitude", 1)) < 1e-12
-    )
+    extreme = float(features.get("largest magnitude", 1)) > 1e6 or float(features.get("smallest magnitude", 1)) < 1e-12
     return (
-        extreme
-        or any(features.get(name) for name in flags)
-        or str(features["dtype"]).startswith(("complex", "float8"))
+        extreme or any(features.get(name) for name in flags) or str(features["dtype"]).startswith(("complex", "float8"))
     )
 
 
@@ -103,7 +108,5 @@ def urgency(verdict: Verdict, features: Features) -> tuple[bool, bool, bool]:
 def new_id(backend: str, stem: str, kind: str, case: Case) -> str:
     """Readable, safe as a folder's name, and the same whenever the same case fails in the same way."""
     words = "-".join((backend.rpartition(":")[2] if ".py:" in backend else backend, stem.strip("_"), kind))
-    safe = "".join(
-        letter if letter.isascii() and (letter.isalnum() or letter in "-_") else "-" for letter in words
-    )
+    safe = "".join(letter if letter.isascii() and (letter.isalnum() or letter in "-_") else "-" for letter in words)
     return f"{safe[:80]}-{hashlib.sha256(f'{backend}{case.signature}'.encode()).hexdigest()[:6]}"

@@ -110,3 +110,15 @@ def fake_tensors() -> Any:
 def custom_operator(thing: object) -> OpOverload | None:
     """The operator behind what `torch.library.custom_op` returns."""
     return thing._opoverload if isinstance(thing, torch.library.CustomOpDef) else None
+
+
+def with_python_warnings(work: Callable[[], Any]) -> Any:
+    """`torch.ops` prints C++ warnings straight to stderr, unless one of torch's own functions is under way."""
+    results = []
+
+    def inside(element: float) -> float:
+        results.append(work())
+        return element
+
+    torch.zeros(1, device="cpu").apply_(inside)
+    return results[0]

@@ -61,9 +61,7 @@ class Leeway:
         if oracle is not None and not callable(oracle):
             raise UsageError("oracle must be a function of (actual, expected)")
         return cls(
-            _scoped(
-                precision, lambda text: _names("precision", str(text).removeprefix("torch."), PRECISIONS)[0]
-            ),
+            _scoped(precision, lambda text: _names("precision", str(text).removeprefix("torch."), PRECISIONS)[0]),
             _scoped(slack, _factor),
             _scoped(values, lambda texts: _names("kind of values", texts, VALUES)),
             STRICT if strict is True else _names("kind of strictness", strict or (), STRICT),
@@ -96,9 +94,7 @@ class Leeway:
     def __str__(self) -> str:
         def show(value: Any) -> str:
             if isinstance(value, Mapping):
-                return ", ".join(
-                    show(v) + ("" if k == _EVERYWHERE else f" for {k}") for k, v in value.items()
-                )
+                return ", ".join(show(v) + ("" if k == _EVERYWHERE else f" for {k}") for k, v in value.items())
             return " and ".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
         return "; ".join(f"{key} {show(value)}" for key, value in self.to_json().items())

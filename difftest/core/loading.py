@@ -20,6 +20,24 @@ class NotImportable(Exception):
     """No script could get at this object. The message says why."""
 
 
+class Built:
+    """A callable that no Python file defines, such as a function of an extension. It speaks for itself."""
+
+    def prepare(self, device: Any) -> None:
+        """Build it now, so that a compiler's error is not taken for a failing call."""
+        raise NotImplementedError
+
+    def notes(self) -> Sequence[str]:
+        raise NotImplementedError
+
+    def script(self) -> tuple[list[str], str]:
+        """Like `Location.script`."""
+        raise NotImplementedError
+
+    def to_json(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
 def import_modules(names: Sequence[str]) -> None:
     """What `--import` asks for: modules by name, or files."""
     for name in names:
@@ -109,9 +127,7 @@ class Location:
         found = _attribute(module, self.name, _attribute)
         if found is _attribute:
             names = [name for name in vars(module) if not name.startswith("_")]
-            raise unknown(
-                f"name in {self.module or self.path}:", self.name, names, f"It has {', '.join(names)}."
-            )
+            raise unknown(f"name in {self.module or self.path}:", self.name, names, f"It has {', '.join(names)}.")
         return found
 
     def script(self) -> tuple[list[str], str]:
@@ -127,6 +143,8 @@ class Location:
 
 def script_for(target: Any) -> tuple[list[str], str]:
     """Like `Location.script`, for any callable: torch's own have public names."""
+    if isinstance(target, Built):
+        return target.script()
     if isinstance(target, OpOverload | OpOverloadPacket):
         return [], f"torch.ops.{target}"
     name = getattr(target, "__name__", "")

@@ -47,9 +47,7 @@ def body(case: Case, device: str, prefix: str = "", speller: Speller = spell) ->
         if isinstance(value, ScalarRef):
             return names[len(case.inputs) + value.index]
         if isinstance(value, ResultRef):
-            return f"{prefix}t{value.call % len(case.calls)}" + (
-                "" if value.item is None else f"[{value.item}]"
-            )
+            return f"{prefix}t{value.call % len(case.calls)}" + ("" if value.item is None else f"[{value.item}]")
         return repr(device) if value is literals.DEVICE else repr(value)
 
     def expression(call: Call) -> str:

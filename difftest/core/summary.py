@@ -46,7 +46,15 @@ class Summary:
     seconds: float = 0.0
     # How many tickets each backend has handed out, which is where a resumed campaign carries on.
     cursors: dict[str, int] = field(default_factory=dict)
+    # Positions beyond each cursor that have been counted, since batches end out of order or are cut short.
+    ahead: dict[str, list[int]] = field(default_factory=dict)
+    # The backend and ticket of each failure that is still to be confirmed or reduced.
+    unfinished: list[tuple[str, str, int, str]] = field(default_factory=list)
     stopped: str = ""  # why it ended early, if it did
+    # Against `--baseline`: rows of `op`, `backend`, `dtype` and `why`. Only the first list fails a run.
+    no_longer_judged: list[dict[str, str]] = field(default_factory=list)
+    not_reached: list[dict[str, str]] = field(default_factory=list)
+    merged: list[str] = field(default_factory=list)  # the folders that `difftest merge` made it from
 
     def ranked(self) -> list[Finding]:
         return sorted(self.findings.values(), key=Finding.rank)

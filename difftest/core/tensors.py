@@ -33,6 +33,16 @@ def bits(tensor: torch.Tensor) -> torch.Tensor:
     return flat.as_strided((flat.numel(),), (1,)).view(_BITS[tensor.element_size()])
 
 
+def to_bytes(tensor: torch.Tensor) -> bytes:
+    return bits(tensor).view(torch.uint8).numpy().tobytes()
+
+
+def from_bytes(raw: bytes, dtype: torch.dtype, sizes: Sequence[int]) -> torch.Tensor:
+    if not raw:
+        return torch.empty(sizes, dtype=dtype)
+    return torch.frombuffer(bytearray(raw), dtype=torch.uint8).clone().view(dtype).view(tuple(sizes))
+
+
 def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
     return a.shape == b.shape and a.dtype == b.dtype and torch.equal(bits(a), bits(b))
 
@@ -59,9 +69,7 @@ class Placed:
                 write(tensor, value)
 
 
-def place(
-    inputs: Sequence[Input], values: Values, device: torch.device = CPU, guarded: bool = False
-) -> Placed:
+def place(inputs: Sequence[Input], values: Values, device: torch.device = CPU, guarded: bool = False) -> Placed:
     """Build the views on the device itself, since `.to()` would drop gaps and zero strides.
 
     Bytes that belong to no input are zero, or poison when `guarded`.
@@ -129,7 +137,5 @@ def describe(named: Sequence[tuple[str, torch.Tensor]]) -> tuple[tuple[Input, ..
         key = (internals.storage_id(tensor), tensor.dtype)
         storages.append(key)
         sizes, strides, offset = tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
-        inputs.append(
-            Input(name, tensor.dtype, sizes, strides, offset, storages.index(key), tensor.requires_grad)
-        )
+        inputs.append(Input(name, tensor.dtype, sizes, strides, offset, storages.index(key), tensor.requires_grad))
     return tuple(inputs), tuple(snapshot(tensor) for _, tensor in named)

@@ -25,9 +25,7 @@ class Trigger:
     def __str__(self) -> str:
         first, name = self.values[0], self.feature.removeprefix("argument ")
         if isinstance(first, bool):
-            return (
-                name if first == (self.test == "in") else f"no {name.removeprefix('an ').removeprefix('a ')}"
-            )
+            return name if first == (self.test == "in") else f"no {name.removeprefix('an ').removeprefix('a ')}"
         if self.test in (">=", "<="):
             return f"{name} {first:.3g} or {'more' if self.test == '>=' else 'less'}"
         listed = " or ".join(map(str, self.values))
@@ -61,9 +59,7 @@ def learn(failing: Sequence[Features], passing: Iterable[Features]) -> tuple[Tri
     return tuple(found.values())
 
 
-def _separating(
-    name: str, passed: str | bool | float, failed: Sequence[str | bool | float]
-) -> Trigger | None:
+def _separating(name: str, passed: str | bool | float, failed: Sequence[str | bool | float]) -> Trigger | None:
     if not failed or passed in failed:
         return None
     if isinstance(passed, bool) or name == "dtype":
@@ -71,10 +67,4 @@ def _separating(
     if isinstance(passed, str):
         return Trigger(name, "not in", (passed,))
     least, most = min(map(float, failed)), max(map(float, failed))
-    return (
-        Trigger(name, ">=", (least,))
-        if passed < least
-        else Trigger(name, "<=", (most,))
-        if passed > most
-        else None
-    )
+    return Trigger(name, ">=", (least,)) if passed < least else Trigger(name, "<=", (most,)) if passed > most else None

@@ -37,6 +37,10 @@ class Evidence:
     whole: float | None = None  # one tolerance that shows it and that every element may use, if there is one
     errors: tuple[float, ...] = ()  # error over budget, sampled along the flattened tensor
     relation: str = ""
+    sizes: tuple[int, ...] = ()  # of the tensor that `errors` describes
+    # The same two as the failure was first confirmed. A pattern shows there that reducing takes away.
+    unreduced_errors: tuple[float, ...] = ()
+    unreduced_sizes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,11 +62,7 @@ class Verdict:
         return self.status == "pass"
 
     def __str__(self) -> str:
-        lines = [
-            self.status
-            + (f" ({self.kind})" if self.kind else "")
-            + (f": {self.message}" if self.message else "")
-        ]
+        lines = [self.status + (f" ({self.kind})" if self.kind else "") + (f": {self.message}" if self.message else "")]
         if self.accuracy:
             width = max(len(row.label) for row in self.accuracy)
             lines.append(f"  {'':{width}}  {'backend':>10}  {'eager':>10}  {'budget':>10}  ulps from float64")

@@ -58,11 +58,7 @@ class Watch:
             starts.append((storage, leaf.storage_offset()) if held else index)
             found.twins.append(starts.index(starts[-1]))
         for index, (item, tensor) in enumerate(zip(self._case.inputs, self.tensors, strict=True)):
-            if (
-                tensor.shape != item.sizes
-                or tensor.stride() != item.strides
-                or tensor.storage_offset() != item.offset
-            ):
+            if tensor.shape != item.sizes or tensor.stride() != item.strides or tensor.storage_offset() != item.offset:
                 found.reshaped[index] = tuple(tensor.shape)
             if item.storage not in self._before and not tensors.same_bits(tensor.cpu(), self._values[index]):
                 found.changed[index] = tensors.snapshot(tensor)
@@ -88,9 +84,7 @@ class Watch:
 
     def differentiable(self) -> dict[int, torch.Tensor]:
         leaves = enumerate(self.results)
-        return {
-            index: leaf for index, leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.requires_grad
-        }
+        return {index: leaf for index, leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.requires_grad}
 
 
 def _as_tensor(leaf: Any) -> torch.Tensor | None:
@@ -105,9 +99,7 @@ def upstream(output: torch.Tensor, seed: int) -> torch.Tensor:
     """A random gradient for an output. For every third seed it is expanded, as that of a sum is."""
     generator = torch.Generator().manual_seed(seed)
     expanded = seed % 3 == 2
-    sizes = [
-        1 if expanded and (seed % 2 or dim == output.dim() - 1) else n for dim, n in enumerate(output.shape)
-    ]
+    sizes = [1 if expanded and (seed % 2 or dim == output.dim() - 1) else n for dim, n in enumerate(output.shape)]
     made = torch.randn(sizes, generator=generator, dtype=dtypes.wide(output.dtype))
     made = made if seed >= 0 else torch.ones_like(made)
     return made.to(output.device, output.dtype).expand(output.shape)
@@ -145,9 +137,7 @@ def dirty_memory(device: torch.device, sizes: Sequence[int], whole_heap: bool) -
     mallopt = _mallopt() if device.type == "cpu" and whole_heap else None
     if mallopt is None:
         # Allocators hand back the block that was freed last.
-        blocks = [
-            torch.full((size,), 0xFE, dtype=torch.uint8, device=device) for size in sizes for _ in range(2)
-        ]
+        blocks = [torch.full((size,), 0xFE, dtype=torch.uint8, device=device) for size in sizes for _ in range(2)]
         del blocks
         yield
         return

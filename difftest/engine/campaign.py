@@ -4,12 +4,13 @@ import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from difftest.core.finding import Finding
 from difftest.core.summary import Event, Finished, Listener, Progress, Summary, Tally
-from difftest.engine.pools import Pool
+from difftest.engine.pools import Pool, PoolGone
 from difftest.engine.schedule import Schedule
-from difftest.engine.tasks import Confirm, Explore, Reduce, ReplayKnown, Task
+from difftest.engine.tasks import Confirm, Explore, Reduce, ReplayKnown, Revisit, Task
 from difftest.engine.tickets import Ticket
 from difftest.engine.triage import Triage
 from difftest.engine.trials import Failure, Result, Trial
@@ -21,7 +22,9 @@ _MOST_NOTES = 8  # distinct reasons kept for an operator on a backend
 _MOST_REMEMBERED = 4096  # signatures; repeats come early, among the small ones
 _MOST_HANGS = 4  # each costs a whole timeout
 _MOST_PROBLEMS = 20
+_MOST_LOSSES = 20  # in a row, beyond one for each task that is out; a task may be what kills its workers
 _TICK = 0.25
+_HARDWARE = ("device", "gpu", "vector_width")
 
 
 class Campaign:
@@ -45,7 +48,12 @@ class Campaign:
         self._done: Counter[tuple[str, str]] = Counter()
         self._seen: dict[tuple[str, str, bool], set[int]] = {}
         self._hangs: Counter[tuple[str, str]] = Counter()
-        self._starts: dict[tuple[str, Ticket | Trial], int] = {}
+        self._losses = 0  # of workers, since a task last came back
+        self._unwritten: list[tuple[str, str, int, str]] = []
+        self._revisits = dict.fromkeys(summary.unfinished)
+        for backend in schedules:
+            if tickets := [Ticket(*row[1:]) for row in self._revisits if row[0] == backend]:
+                self._queue.append(Revisit(backend, tickets))
         # `check` wants one finding, soon, and has its findings reduced even when its time is up.
         self.stop_at_first = False
 
@@ -58,15 +66,16 @@ class Campaign:
         """Known cases go first, which tells which of them have been fixed."""
         for backend, schedule in self._schedules.items():
             ops = set(schedule.ops)
-            mine = [
-                one
-                for one in self._known.values()
-                if one.backend == backend and one.case and one.ops[0] in ops
-            ]
+            mine = [one for one in self._known.values() if one.backend == backend and one.case and one.ops[0] in ops]
             mine = sorted(mine, key=lambda one: one.kind)[schedule.shard[0] :: schedule.shard[1]]
+            mine = [one for one in mine if one.id not in (*self.summary.findings, *self.summary.fixed)]
             size = max(schedule.traits.batch, 24)
             for group in (mine[start : start + size] for start in range(0, len(mine), size)):
-                trials = [Trial.of(Drawn(one.ops[0], one.case), [one.sample]) for one in group if one.case]
+                trials = [
+                    Trial.of(Drawn(one.ops[0], one.case), [one.sample], warmed=bool(one.setup.get("warmed")))
+                    for one in group
+                    if one.case
+                ]
                 self._queue.append(ReplayKnown(backend, trials, known=[one.id for one in group]))
 
     def stop(self, why: str) -> None:
@@ -88,8 +97,11 @@ class Campaign:
                 for task in self._pool.collect(_TICK):
                     self._take(task)
                 self._progress()
+        except PoolGone as error:
+            self.stop(str(error))
         except OSError as error:
             self.stop(f"could not write: {error.strerror or error}")
+            self._unwritten = self.summary.unfinished
         finally:
             self._pool.close()
         self._finish()
@@ -97,17 +109,17 @@ class Campaign:
 
     def _finish(self) -> None:
         self._left()
+        self._note_unfinished()
         try:
-            self._triage.close()
+            if not self.summary.stopped.startswith("could not write"):  # a full disk makes compilers fail too
+                self._triage.close()
         except OSError as error:
             self.stop(f"could not write: {error.strerror or error}")
         self._emit(Finished(self.summary))
 
     def _left(self) -> float:
         self.summary.seconds = time.monotonic() - self._started
-        return (
-            math.inf if self.stop_at_first and self._triage.backlog else self._seconds - self.summary.seconds
-        )
+        return math.inf if self.stop_at_first and self._triage.backlog else self._seconds - self.summary.seconds
 
     def _next(self) -> Task | None:
         exploring = sum(seconds for (_, kind), seconds in self._spent.items() if kind == "Explore")
@@ -115,9 +127,7 @@ class Campaign:
             type(t) is Explore for t in self._running
         )
         # A failure found now would have to wait behind these, and be reported unreduced.
-        owed = sum(self._usual(backend, "Reduce") for backend in self._triage.backlog) / (
-            len(self._running) + 1
-        )
+        owed = sum(self._usual(backend, "Reduce") for backend in self._triage.backlog) / (len(self._running) + 1)
         if (
             self.stop_at_first
             and self.summary.new
@@ -147,12 +157,8 @@ class Campaign:
         for backend in sorted(self._schedules, key=spent):
             schedule = self._schedules[backend]
             # Leave time to confirm what the last batch finds.
-            late = self._done[backend, "Explore"] > 1 and self._left() < min(
-                2 * self._usual(backend, "Explore"), 20
-            )
-            start = schedule.cursor
+            late = self._done[backend, "Explore"] > 1 and self._left() < min(2 * self._usual(backend, "Explore"), 20)
             if not late and (tickets := schedule.take()):
-                self._starts[backend, tickets[0]] = start
                 stale = {
                     op: [f.triggers for f in self._triage.of(backend, op) if f.triggers]
                     for op in {t.op for t in tickets}
@@ -169,6 +175,9 @@ class Campaign:
             self.summary.problems.append(task.problem)
             if len(self.summary.problems) >= _MOST_PROBLEMS:
                 self.stop("difftest itself failed again and again")
+        self._losses = self._losses + 1 if task.lost else 0
+        if self._losses > _MOST_LOSSES + len(self._running):
+            self.stop("workers were lost again and again")
         if isinstance(task, Confirm | Reduce):
             self._triage.take(task)
         elif task.lost:
@@ -176,34 +185,46 @@ class Campaign:
             self._queue.append(task)
         elif isinstance(task, ReplayKnown):
             self._take_known(task)
+        elif isinstance(task, Revisit):
+            self._take_revisit(task)
         elif isinstance(task, Explore):
             self._take_results(task)
 
     def _take_known(self, task: ReplayKnown) -> None:
         for index, result in task.results.items():
-            known = next(
-                one for one in self._triage.of(task.backend, result.op) if one.id == task.known[index]
-            )
-            if result.failures:
+            known = next(one for one in self._triage.of(task.backend, result.op) if one.id == task.known[index])
+            if not result.failures:
+                # A pass on other hardware says nothing of the hardware that it was seen on.
+                here = all(known.environment.get(key) == self.summary.environment.get(key) for key in _HARDWARE)
+                if result.counts["pass"] and here and known.id not in self.summary.findings and not known.flaky:
+                    self.summary.fixed.append(known.id)
+            elif known.setup.get("warmed") or known.resembles(task.backend, known.stem, result.failures[0].verdict):
                 self._triage.hit(known)
-            elif result.counts["pass"] and not known.flaky:
-                self.summary.fixed.append(known.id)
+            else:
+                self._triage.admit(task.backend, result.failures[0])
+
+    def _take_revisit(self, task: Revisit) -> None:
+        for index, item in enumerate(task.items):
+            assert isinstance(item, Ticket)
+            if index in task.results or not task.cut_short:
+                del self._revisits[task.backend, item.op, item.index, item.mode]
+            for failure in task.results[index].failures if index in task.results else ():
+                self._triage.admit(task.backend, _from(item, failure), again=True)
 
     def _take_results(self, task: Explore) -> None:
-        schedule, first = self._schedules[task.backend], task.items[0]
-        if isinstance(first, Ticket) and not task.cut_short:
-            self._starts.pop((task.backend, first), None)
-        # Resuming starts from the first batch that did not finish.
-        unfinished = [start for (backend, _), start in self._starts.items() if backend == task.backend]
-        self.summary.cursors[task.backend] = min(unfinished, default=schedule.cursor)
-        built = (
-            [item.op for item in task.items if isinstance(item, Ticket)] if schedule.traits.batch > 1 else []
-        )
+        schedule = self._schedules[task.backend]
+        ended = [
+            item
+            for index, item in enumerate(task.items)
+            if isinstance(item, Ticket) and (index in task.results or not task.cut_short)
+        ]
+        self.summary.cursors[task.backend], self.summary.ahead[task.backend] = schedule.settle(ended)
+        failures = []
         for index, item in enumerate(task.items):
             if (result := task.results.get(index)) is not None:
                 self._count(task.backend, result)
                 for failure in result.failures:
-                    self._triage.admit(task.backend, failure, list(dict.fromkeys(built)))
+                    failures.append(_from(item, failure))
                     self._hangs[task.backend, result.op] += failure.verdict.kind == "hang"
                 if self._hangs[task.backend, result.op] >= _MOST_HANGS and result.op not in schedule.closed:
                     schedule.closed.add(result.op)
@@ -213,10 +234,17 @@ class Campaign:
             elif isinstance(item, Ticket) and not (
                 task.cut_short
                 or task.problem
-                or task.stop_at_failure
-                and any(r.failures for r in task.results.values())
+                or (task.stop_at_failure and any(r.failures for r in task.results.values()))
             ):
                 schedule.closed.add(item.op)  # it has no more signatures
+        # These come last, and are noted first, since storing a finding is what fails on a full disk.
+        self.summary.unfinished += [(task.backend, *one.ticket) for one in failures if one.ticket]
+        for failure in failures:
+            self._triage.admit(task.backend, failure)
+
+    def _note_unfinished(self) -> None:
+        tickets = (*self._unwritten, *self._revisits, *self._triage.tickets)
+        self.summary.unfinished = list(dict.fromkeys(tickets))
 
     def _count(self, backend: str, result: Result) -> None:
         tally = self.summary.tallies.setdefault((result.op, backend), Tally())
@@ -237,6 +265,7 @@ class Campaign:
         return len(fresh)
 
     def _progress(self) -> None:
+        self._note_unfinished()
         total = sum(schedule.total for schedule in self._schedules.values())
         handed = sum(self.summary.cursors.values())
         share = max(self.summary.seconds / self._seconds, handed / total if total else 0.0)
@@ -248,9 +277,14 @@ class Campaign:
             listener(event)
 
 
+def _from(item: Ticket | Trial, failure: Failure) -> Failure:
+    return replace(failure, ticket=(item.op, item.index, item.mode)) if isinstance(item, Ticket) else failure
+
+
 _DOING: dict[type[Task], str] = {
     Explore: "exploring",
     ReplayKnown: "replaying known findings",
+    Revisit: "finding earlier failures again",
     Confirm: "confirming",
     Reduce: "reducing",
 }

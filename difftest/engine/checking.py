@@ -36,7 +36,7 @@ from difftest.report import findings, reproducer
 from difftest.semantics import operators
 from difftest.strategies import catalogue, examples, public
 from difftest.strategies.draw import Scope
-from difftest.strategies.generators import Drawn, Generator
+from difftest.strategies.generators import Drawn, Generator, as_recorded
 
 # Signatures by default: about two seconds' worth where nothing is built, and two builds where something is.
 _DIRECT_CASES = 120
@@ -91,13 +91,9 @@ class Search:
             *info.notes,
             *[f"not tested on {info.name}: {', '.join(info.not_tested)}"] * bool(info.not_tested),
         ]
-        return replace(
-            verdict, notes=(*verdict.notes, *notes, *[f"leeway: {self._leeway}"] * bool(str(self._leeway)))
-        )
+        return replace(verdict, notes=(*verdict.notes, *notes, *[f"leeway: {self._leeway}"] * bool(str(self._leeway))))
 
-    def of_generator(
-        self, inputs: Iterable[Any] | None, corpus: Any, known: Any, cases: int | None, time: Any
-    ) -> None:
+    def of_generator(self, inputs: Iterable[Any] | None, corpus: Any, known: Any, cases: int | None, time: Any) -> None:
         __tracebackhide__ = True
         op, backend = self._subject.op, self._backend
         given = [] if inputs is None else [self._example(one) for one in _examples(inputs)]
@@ -151,9 +147,7 @@ class Search:
                 case, values = self._adapted(*found)
                 workers[:] = workers or [stack.enter_context(self._worker())]
                 result = (
-                    workers[0]
-                    .bench(self._backend.name)
-                    .one(self._trial(Drawn(self._subject.op, case), values, False))
+                    workers[0].bench(self._backend.name).one(self._trial(Drawn(self._subject.op, case), values, False))
                 )
                 counts.update(result.counts)
                 notes.update(result.notes)
@@ -185,19 +179,14 @@ class Search:
             )
         buffers = [args[position] for position in self._buffers]
         args = [value for position, value in enumerate(args) if position not in self._buffers]
-        found = [
-            leaf.device for leaf in internals.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)
-        ]
+        found = [leaf.device for leaf in internals.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         self._device = self._device or next((device for device in found if device.type != "cpu"), tensors.CPU)
-        described = examples.case_of(_COPY, [buffers], {})[0] if buffers else None
+        described = examples.case_of("aten.cat.default", [buffers], {})[0] if buffers else None
         return (*examples.case_of(self._subject.target, args, kwargs), described)
 
     def _adapted(self, case: Case, values: Values, buffers: Case | None) -> tuple[Case, Values]:
         if buffers is not None:
-            named = [
-                replace(item, name=f"out{index or ''}", bounds=None)
-                for index, item in enumerate(buffers.inputs)
-            ]
+            named = [replace(item, name=f"out{index or ''}", bounds=None) for index, item in enumerate(buffers.inputs)]
             case = subjects.with_buffers(case, named)
         elif self._blank:
             case = subjects.blanked(case, self._blank)
@@ -207,7 +196,8 @@ class Search:
         return Trial.of(drawn, [Sample(values, users=users)], explain=users)
 
     def _generator(self, given: Sequence[Case], corpus: Any) -> Generator:
-        target, generator = self._subject.target, None
+        target = self._subject.target
+        generator: Generator | None = None
         if given:
             generator = examples.FromExamples(str(target), self._scope, lambda: given)
             if any(case.requires_grad for case in given) and isinstance(self._backend, Kernels):
@@ -218,7 +208,7 @@ class Search:
             recorded = public.load_corpus(corpus).records(
                 f"{target.callable.__module__}.{getattr(target.callable, '__qualname__', '')}"
             )
-            made = [examples.as_recorded(record, target) for record in recorded]
+            made = [as_recorded(record, target) for record in recorded]
             generator = examples.FromExamples(str(target), self._scope, lambda: made) if made else None
         if generator is None:
             raise UsageError(
@@ -254,9 +244,7 @@ class Search:
         if result.last and result.last.status == "invalid":
             raise UsageError(f"{self._subject.op} rejects one of your examples: {result.last.message}")
         if result.last and result.last.status == "unsupported":
-            raise Mismatch(
-                f"{self._backend.name} refuses one of your own examples: {result.last.message}", "error"
-            )
+            raise Mismatch(f"{self._backend.name} refuses one of your own examples: {result.last.message}", "error")
         return result.failures
 
     @contextlib.contextmanager
@@ -287,9 +275,7 @@ class Search:
                 )
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             yield Worker(
-                stack.enter_context(
-                    contextlib.closing(Sandbox(lambda: {backend.name: lab}, device, scratch, Limits()))
-                )
+                stack.enter_context(contextlib.closing(Sandbox(lambda: {backend.name: lab}, device, scratch, Limits())))
             )
 
     def _mismatch(self, finding: Finding, counts: Counter[str]) -> Mismatch:
@@ -319,11 +305,7 @@ class _TimeIsUp(BaseException):
 
 
 def _examples(inputs: Any) -> list[Any]:
-    if (
-        isinstance(inputs, torch.Tensor | Mapping)
-        or not isinstance(inputs, Iterable)
-        or not (found := list(inputs))
-    ):
+    if isinstance(inputs, torch.Tensor | Mapping) or not isinstance(inputs, Iterable) or not (found := list(inputs)):
         raise UsageError("inputs= takes a list of example calls, such as [(x, y)], or a Hypothesis strategy")
     return found
 
@@ -340,9 +322,7 @@ def _arguments(example: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
     return (example[0], example[1]) if paired else (example, {})
 
 
-def _call_with_what_it_takes(
-    function: Callable[..., object], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> object:
+def _call_with_what_it_takes(function: Callable[..., object], args: Sequence[Any], kwargs: Mapping[str, Any]) -> object:
     """A predicate may name only the first few arguments."""
     taken = inspect.signature(function).parameters.values()
     kinds = {item.kind for item in taken}

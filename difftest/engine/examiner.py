@@ -66,7 +66,7 @@ class Examiner:
         self._reasons: dict[tuple[object, ...], Verdict] = {}
         self._supported: set[tuple[object, ...]] = set()
         self._spoilers: set[str] = set()  # operators that have broken a shared build
-        self._last: tuple[Case, Runner] | None = None
+        self._last: tuple[Case, Runner, bool] | None = None
 
     def examine(self, trials: Sequence[Trial | None], alone: bool = False) -> Iterator[tuple[int, Result]]:
         """Each trial's index and result, as soon as it is known."""
@@ -81,7 +81,7 @@ class Examiner:
             if progress.done:
                 yield index, progress.result
             elif alone or wild or trial.alone or self.backend.traits.batch == 1:
-                yield from self._batch([progress])
+                yield from self._batch([progress], alone or trial.alone)
             else:
                 # Training and inference take different paths through a compiler, so they share no graph.
                 spoiler = progress.result.op if progress.result.op in self._spoilers else ""
@@ -116,9 +116,9 @@ class Examiner:
                 progress.first = self._check(progress, 0)
                 progress.done = progress.first is None
 
-    def _batch(self, batch: list[_Progress]) -> Iterator[tuple[int, Result]]:
+    def _batch(self, batch: list[_Progress], alone: bool = False) -> Iterator[tuple[int, Result]]:
         try:
-            running = self._build(batch)
+            running = self._build(batch, alone)
         except Exception as error:
             if len(batch) > 1:
                 yield from self._split(batch)
@@ -144,10 +144,16 @@ class Examiner:
             if len(half) == 1 and last and (last.status == "unsupported" or last.kind == "error"):
                 self._spoilers.add(half[0].result.op)
 
-    def _build(self, batch: list[_Progress]) -> Runner:
+    def _build(self, batch: list[_Progress], alone: bool) -> Runner:
         only = batch[0].case if len(batch) == 1 else None
         # Simplifying values asks for one case again and again. A sequence, though, must meet a new build.
-        if only and self._last is not None and self._last[0] == only and len(only.steps) == 1:
+        if (
+            only
+            and self._last is not None
+            and self._last[0] == only
+            and len(only.steps) == 1
+            and self._last[2] >= alone
+        ):
             return self._last[1]
         jobs = []
         for progress in batch:
@@ -156,9 +162,10 @@ class Examiner:
             results = [output.dtype for output in progress.first.baseline.eager.outputs if output is not None]
             jobs.append(Job(progress.case, example, results))
         self.slate.write(Stage.BUILD, batch[0].index if only else -1)
-        running = Runner(self.backend, self.backend.build(jobs, self.device), self.device, self.slate)
+        build = self.backend.build_alone(jobs[0], self.device) if alone else self.backend.build(jobs, self.device)
+        running = Runner(self.backend, build, self.device, self.slate)
         self.slate.write(Stage.OURS)
-        self._last = (only, running) if only else None
+        self._last = (only, running, alone) if only else None
         return running
 
     def _round(self, running: Runner, batch: list[_Progress], position: int) -> None:
@@ -221,9 +228,7 @@ class Examiner:
             return None
         thorough = not trial.exploring or position % _THOROUGH_EVERY == 0
         moderate = case.requires_grad and samples.moderate(sample.values, given)
-        return Check(
-            case, sample.values, taken, traits, self.leeway, thorough, moderate, trial.explain, sample.seed
-        )
+        return Check(case, sample.values, taken, traits, self.leeway, thorough, moderate, trial.explain, sample.seed)
 
     def _note(self, progress: _Progress, position: int, verdict: Verdict, check: Check | None = None) -> None:
         trial, result = progress.trial, progress.result
@@ -238,6 +243,7 @@ class Examiner:
         result.last = verdict
         if check is None or verdict.status not in ("pass", "fail"):
             result.notes[f"{verdict.status}: {verdict.message}"] += 1
+            result.exercised.update(("unjudged_dtypes", dtypes.name(x.dtype)) for x in progress.case.inputs)
             progress.done |= verdict.status == "unsupported" and position == 0
             return
         if signature not in result.judged:
@@ -277,10 +283,7 @@ def as_built(case: Case, backend: Backend) -> Case:
 
 def _dtypes(check: Check) -> set[str]:
     found = [item.dtype for item in check.case.inputs]
-    return {
-        dtypes.name(dtype)
-        for dtype in found or (t.dtype for t in check.baseline.eager.outputs if t is not None)
-    }
+    return {dtypes.name(dtype) for dtype in found or (t.dtype for t in check.baseline.eager.outputs if t is not None)}
 
 
 class _Broken(Build):

@@ -32,16 +32,12 @@ def draft(backend: str, failure: Failure) -> Finding:
     case, stem = failure.case, operators.stem(failure.drawn.op)
     name = new_id(backend, stem, failure.verdict.kind, case)
     ops = (failure.drawn.op,) if operators.exists(failure.drawn.op) else case.ops
-    return Finding(
-        name, backend, ops, stem, failure.verdict, failure.features, case, failure.sample, case.elements
-    )
+    return Finding(name, backend, ops, stem, failure.verdict, failure.features, case, failure.sample, case.elements)
 
 
 def confirm(bench: Bench, lead: Lead) -> Lead:
     """The lead as it fails alone, or marked flaky if it does not."""
-    finding = replace(
-        lead.finding, setup=bench.description["setup"], environment=bench.description["environment"]
-    )
+    finding = replace(lead.finding, setup=bench.description["setup"], environment=bench.description["environment"])
     first = lead.failure
     for warmed in (False, True):
         for drawn in _shortest_first(bench, first):
@@ -52,9 +48,7 @@ def confirm(bench: Bench, lead: Lead) -> Lead:
                     message = f"after a call with other values, {failure.verdict.message}"
                     failure = replace(failure, verdict=replace(failure.verdict, message=message))
                 failure = replace(failure, value_class=first.value_class)
-                finding = _showing(
-                    replace(finding, confirmed=True, setup=finding.setup | {"warmed": warmed}), failure
-                )
+                finding = _showing(replace(finding, confirmed=True, setup=finding.setup | {"warmed": warmed}), failure)
                 return Lead(_proved(bench, finding, run=False), failure)
         if bench.traits.batch > 1:
             break
@@ -82,7 +76,7 @@ def reduce(bench: Bench, lead: Lead) -> Finding:
         if not _settle(bench, search, warmed):
             return finding
         reduced = _showing(replace(finding, reduced=bool(lead.failure.drawn.answers)), search.best)
-        finding = _proved(bench, reduced, run=False)
+        finding = _proved(bench, _remembering(reduced, finding), run=False)
         with bench.impatient(_HANG_SECONDS if finding.kind == "hang" else float("inf")):
             finding = replace(finding, triggers=search.learn())
         finding = replace(finding, models=bench.ask("models", lead.failure.drawn.op, finding.triggers)[0])
@@ -110,7 +104,7 @@ def _settle(bench: Bench, search: Reducer, warmed: bool, quick: bool = False) ->
 def _blame(bench: Bench, search: Reducer) -> str:
     names, best = bench.description["layers"], search.best
     for layer, name in enumerate(names[:-1]):
-        result = bench.one(Trial.of(best.drawn, [best.sample]), layer)
+        result = bench.one(Trial.of(best.drawn, [best.sample]), layer, quick=True)
         if result.counts["pass"]:
             return str(name)
         if not (result.failures and same_kind(result.failures[0].verdict.kind, best.verdict.kind)):
@@ -132,6 +126,12 @@ def _showing(finding: Finding, failure: Failure) -> Finding:
         sample=failure.sample,
         elements=case.elements,
     )
+
+
+def _remembering(reduced: Finding, unreduced: Finding) -> Finding:
+    before = unreduced.verdict.evidence
+    evidence = replace(reduced.verdict.evidence, unreduced_errors=before.errors, unreduced_sizes=before.sizes)
+    return replace(reduced, verdict=replace(reduced.verdict, evidence=evidence))
 
 
 def _proved(bench: Bench, finding: Finding, run: bool) -> Finding:

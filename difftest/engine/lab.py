@@ -16,10 +16,17 @@ from difftest.engine import devices, proofs, samples
 from difftest.engine.examiner import Examiner, as_built
 from difftest.engine.slate import Slate, Stage
 from difftest.engine.tickets import Booth, Ticket
-from difftest.engine.trials import Failure, Result, Trial
+from difftest.engine.trials import Failure, Result, Trial, calls_of
 from difftest.semantics import features, operators
 from difftest.strategies.draw import Scope
 from difftest.strategies.generators import Answers, Drawn, Generator, as_recorded
+
+
+def _narrowed(generator: Generator, backend: Backend) -> Generator:
+    if type(backend).wants is not Backend.wants:
+        where = generator.where
+        generator.where = lambda case: backend.wants(case) and (where is None or where(case))
+    return generator
 
 
 class Lab:
@@ -35,7 +42,7 @@ class Lab:
         """`setup` is what findings store in order to make this lab again."""
         self.backend, self.device, self.leeway = backend, device, leeway
         self.setup = {"device": str(device), "leeway": leeway.to_json()} | (setup or {})
-        self._generator = functools.cache(generator)
+        self._generator = functools.cache(lambda op: _narrowed(generator(op), backend))
         self._examiner = Examiner(backend, device, leeway, Slate())
         self._booth = Booth(self._generator, backend.traits, seed)
         self._supervised = False
@@ -58,23 +65,25 @@ class Lab:
         def meets(drawn: Drawn) -> bool:
             found = features.of_signature(drawn.case) if drawn.op in stale else {}
             return any(
-                all(t.feature in found and t.holds(found) for t in triggers)
-                for triggers in stale.get(drawn.op, ())
+                all(t.feature in found and t.holds(found) for t in triggers) for triggers in stale.get(drawn.op, ())
             )
 
         self._booth.stale = meets
         yield None
 
-    def examine(
-        self, items: Sequence[Trial | Ticket], alone: bool, layer: int | None
-    ) -> Iterator[tuple[int, Result]]:
+    def examine(self, items: Sequence[Trial | Ticket], alone: bool, layer: int | None) -> Iterator[tuple[int, Result]]:
         """With `layer`, on the backend as it is when that layer is switched off."""
         examiner = self._examiner
         if layer is not None:
             variant = self.backend.layers()[layer][1]
             assert variant is not None
             examiner = Examiner(variant, self.device, self.leeway, examiner.slate)
-        yield from examiner.examine([self._trial(index, item) for index, item in enumerate(items)], alone)
+        trials = [self._trial(index, item) for index, item in enumerate(items)]
+        batch = functools.cache(lambda: calls_of(trials))
+        for index, result in examiner.examine(trials, alone):
+            if isinstance(items[index], Ticket):
+                result.failures = [replace(failure, batch=batch()) for failure in result.failures]
+            yield index, result
 
     def _trial(self, index: int, item: Trial | Ticket) -> Trial | None:
         self._examiner.slate.write(Stage.OURS, index)  # rules run eager too

@@ -34,19 +34,13 @@ def prove(
     assert case is not None
     static = case.at(len(case.steps) - 1)
     fatal = finding.kind in ("crash", "hang") and backend.traits.is_eager
-    facts = Facts(
-        device=str(device), earlier=[validity.ones(case.at(step)) for step in range(len(case.steps) - 1)]
-    )
+    facts = Facts(device=str(device), earlier=[validity.ones(case.at(step)) for step in range(len(case.steps) - 1)])
     facts.autocast, facts.oracle = backend.traits.autocast, leeway.oracle
     manners = [Manner()]
     if not fatal:
-        taken = baseline.take(
-            static, finding.sample.values, device, backend.traits.autocast, finding.sample.seed
-        )
+        taken = baseline.take(static, finding.sample.values, device, backend.traits.autocast, finding.sample.seed)
         facts.single, facts.upstream = taken.eager.single, taken.eager.upstream
-        facts.gaps = (
-            [] if backend.traits.strides else [i for i, out in enumerate(taken.eager.outputs) if out is None]
-        )
+        facts.gaps = [] if backend.traits.strides else [i for i, out in enumerate(taken.eager.outputs) if out is None]
         facts.eager = (
             Subject(evidence.subject, evidence.position).of(taken.eager, finding.sample.values)
             if evidence.question == "close"
@@ -57,16 +51,12 @@ def prove(
     assert tested is not None
     try:
         script = tested.script(case, device, facts.single)
-        written = [
-            reproducer.write(finding, facts, manner, script.imports, script.lines) for manner in manners
-        ]
+        written = [reproducer.write(finding, facts, manner, script.imports, script.lines) for manner in manners]
     except loading.NotImportable as error:
         return {}, f"there is no reproducer, because {error}"
     if not run or finding.kind in ("crash", "hang") or any(not isinstance(c.target, str) for c in case.calls):
         # The spelling that users write is offered only once it has been seen to fail.
-        return next(
-            files for files, manner in zip(written, manners, strict=True) if manner.spelling is None
-        ), ""
+        return next(files for files, manner in zip(written, manners, strict=True) if manner.spelling is None), ""
     for files in written[:_MOST_RUNS]:
         if _fails(files, finding):
             return files, ""
@@ -74,9 +64,7 @@ def prove(
 
 
 def _manners(finding: Finding, static: Case, facts: Facts, device: torch.device) -> Iterator[Manner]:
-    reference = next(
-        (one for one in comparisons.REFERENCES if _agrees(one, finding, static, facts, device)), "literal"
-    )
+    reference = next((one for one in comparisons.REFERENCES if _agrees(one, finding, static, facts, device)), "literal")
     poisoned = finding.kind == "memory"
     if not finding.verdict.evidence.relation:
         for name in itertools.islice(_spellings(static, finding, device), 1):
@@ -105,9 +93,9 @@ def _agrees(reference: str, finding: Finding, static: Case, facts: Facts, device
         exec("\n".join(comparisons.expectation(finding, static, facts, Manner(None, reference), {})), scope)
         found = tensors.snapshot(scope["expected"])
         found = (torch.view_as_real(found) if found.is_complex() else found)[evidence.element]
-        wanted = torch.tensor(
-            evidence.expected, dtype=torch.float64 if found.is_floating_point() else None
-        ).to(found.dtype)
+        wanted = torch.tensor(evidence.expected, dtype=torch.float64 if found.is_floating_point() else None).to(
+            found.dtype
+        )
         if not found.is_floating_point():
             return bool(found == wanted)
         return bool(torch.isclose(found.double(), wanted.double(), 0, evidence.tolerance / 8, equal_nan=True))
@@ -116,11 +104,7 @@ def _agrees(reference: str, finding: Finding, static: Case, facts: Facts, device
 
 def _spellings(static: Case, finding: Finding, device: torch.device) -> Iterator[str]:
     """Public names under which eager gives the very same outputs."""
-    if (
-        len(static.calls) > 1
-        or not isinstance(op := static.calls[0].target, str)
-        or not op.startswith("aten.")
-    ):
+    if len(static.calls) > 1 or not isinstance(op := static.calls[0].target, str) or not op.startswith("aten."):
         return
 
     def outputs(callee: Any) -> list[torch.Tensor | None]:

@@ -54,15 +54,9 @@ class Reducer:
             if not drawn.answers or self._late():
                 return
             wanted = [*_combined(drawn.answers, winners), *_candidates(drawn, sweep=round_ == 0)]
-            fresh = [
-                d for d in self._replay(wanted) if d.case not in self._results and _size(d) < _size(drawn)
-            ]
+            fresh = [d for d in self._replay(wanted) if d.case not in self._results and _size(d) < _size(drawn)]
             # Where trying costs no build, take the smallest that fails and do not judge the rest.
-            tried = (
-                self._try(fresh[:_PER_ROUND])
-                if self._builds
-                else self._try(sorted(fresh, key=_size), first=True)
-            )
+            tried = self._try(fresh[:_PER_ROUND]) if self._builds else self._try(sorted(fresh, key=_size), first=True)
             found = sorted(tried, key=lambda f: _size(f.drawn))
             if not found and not (self._builds and len(fresh) > _PER_ROUND):
                 return
@@ -87,11 +81,7 @@ class Reducer:
         """Vary one thing at a time, to see what the failure needs."""
         best = self.best
         classes = ("ordinary", "ordinary", "positive", "negative", "ordinary")
-        plain = [
-            self._alone(Recipe(value_class, seed))
-            for seed, value_class in enumerate(classes)
-            if not self._late()
-        ]
+        plain = [self._alone(Recipe(value_class, seed)) for seed, value_class in enumerate(classes) if not self._late()]
         self._failing += [f.features for result in plain for f in result.failures if self.is_same(f)]
         # If ordinary values fail too, then whichever values happen to pass explain nothing.
         needs_values = not any(result.failures for result in plain)
@@ -100,9 +90,7 @@ class Reducer:
         if best.drawn.answers and not self._late():
             last = best.drawn.choices[-1]
             around = self._replay(_edited(best.drawn.answers, edit) for edit in edits.neighbours(last))
-            self._try(
-                [d for d in around if d.case not in self._results][: _PER_ROUND if self._builds else None]
-            )
+            self._try([d for d in around if d.case not in self._results][: _PER_ROUND if self._builds else None])
             near = [
                 self._results[d.case]
                 for d in (*around, *self._replay(_candidates(best.drawn)))
@@ -146,7 +134,7 @@ class Reducer:
 
     def _alone(self, given: Recipe | Sample) -> Result:
         self._forget()
-        return self._bench.one(Trial.of(self.best.drawn, [given], warmed=self._warmed))
+        return self._bench.one(Trial.of(self.best.drawn, [given], warmed=self._warmed), quick=True)
 
     def _accept(self, sample: Sample) -> simple_values.Accepted:
         for failure in self._alone(sample).failures:
@@ -189,19 +177,13 @@ def _candidates(drawn: Drawn, sweep: bool = False) -> list[Answers]:
             if step
         ]
         # The boldest edit of every answer before the second of any, in case the round has no room for all.
-        groups = [
-            list(group) for _, group in itertools.groupby(edits.simpler(own), key=lambda edit: tuple(edit))
-        ]
-        found += [
-            _edited(answers, edit, step) for row in itertools.zip_longest(*groups) for edit in row if edit
-        ]
+        groups = [list(group) for _, group in itertools.groupby(edits.simpler(own), key=lambda edit: tuple(edit))]
+        found += [_edited(answers, edit, step) for row in itertools.zip_longest(*groups) for edit in row if edit]
     return found
 
 
 def _difference(old: Answers, new: Answers) -> Answers:
-    return tuple(
-        {k: v for k, v in b.items() if repr(a.get(k)) != repr(v)} for a, b in zip(old, new, strict=False)
-    )
+    return tuple({k: v for k, v in b.items() if repr(a.get(k)) != repr(v)} for a, b in zip(old, new, strict=False))
 
 
 def _combined(answers: Answers, winners: Sequence[Answers]) -> list[Answers]:
@@ -211,9 +193,7 @@ def _combined(answers: Answers, winners: Sequence[Answers]) -> list[Answers]:
         merged = answers
         for winner in reversed(some):
             if len(winner) == len(answers):
-                merged = tuple(
-                    {**one, **_no_larger(one, edit)} for one, edit in zip(merged, winner, strict=True)
-                )
+                merged = tuple({**one, **_no_larger(one, edit)} for one, edit in zip(merged, winner, strict=True))
         found.append(merged)
     return found
 

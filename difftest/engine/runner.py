@@ -39,9 +39,7 @@ class Runner:
     def together(self, requests: Sequence[Request]) -> list[Outcome]:
         """The main run of each. A shared build runs them in one call, unless one of them spoils it."""
         if self.build.shared and len(requests) > 1:
-            outcomes = self._call(
-                self.build, requests, [self._watch(request, Run()) for request in requests], True
-            )
+            outcomes = self._call(self.build, requests, [self._watch(request, Run()) for request in requests], True)
             if not any(outcome.error or outcome.backward_error for outcome in outcomes):
                 return outcomes
         return [self.one(request, Run()) for request in requests]
@@ -88,12 +86,10 @@ class Runner:
         backward: bool = True,
     ) -> list[Outcome]:
         arguments = {r.slot: [*one.tensors, *r.scalars] for r, one in zip(requests, seen, strict=True)}
-        sizes = [
-            t.nbytes for r in requests for t in r.check.baseline.eager.outputs if t is not None and dirty
-        ]
+        sizes = [t.nbytes for r in requests for t in r.check.baseline.eager.outputs if t is not None and dirty]
         # A first call may compile, and filling all that a compiler allocates would slow it for nothing.
         building = self.backend.traits.batch > 1 and (
-            not self._calls or self.backend.traits.dynamic and not build.shared
+            not self._calls or (self.backend.traits.dynamic and not build.shared)
         )
         self._calls += 1
         self.slate.write(
@@ -113,16 +109,12 @@ class Runner:
         self.slate.write(Stage.OURS)
         return outcomes
 
-    def _backward(
-        self, requests: Sequence[Request], seen: Sequence[Watch], outcomes: Sequence[Outcome]
-    ) -> None:
+    def _backward(self, requests: Sequence[Request], seen: Sequence[Watch], outcomes: Sequence[Outcome]) -> None:
         runs = []
         for request, one, outcome in zip(requests, seen, outcomes, strict=True):
             given = request.check.baseline.eager.upstream
             ours = one.differentiable() if given else {}
-            fits = all(
-                i in ours and (ours[i].shape, ours[i].dtype) == (g.shape, g.dtype) for i, g in given.items()
-            )
+            fits = all(i in ours and (ours[i].shape, ours[i].dtype) == (g.shape, g.dtype) for i, g in given.items())
             if given and fits and self.backend.claims_gradients(list(ours.values())):
                 runs.append((one, outcome, given))
         try:
@@ -154,9 +146,7 @@ def _line_up(outcome: Outcome, eager: Outcome) -> None:
 class Outcomes(Mapping[str, Outcome]):
     """The outcomes of a plan. Each run happens when an oracle first looks at it."""
 
-    def __init__(
-        self, plan: Mapping[str, Run], run: Callable[[Run], Outcome], done: dict[str, Outcome]
-    ) -> None:
+    def __init__(self, plan: Mapping[str, Run], run: Callable[[Run], Outcome], done: dict[str, Outcome]) -> None:
         self._plan, self._run, self._done = plan, run, done
 
     def __getitem__(self, name: str) -> Outcome:

@@ -32,9 +32,7 @@ def make(case: Case, given: Recipe | Sample, leeway: Leeway) -> Sample:
     filled = values.fill(case, given)
     if leeway.values:
         pairs = zip(case.inputs, filled, strict=True)
-        filled = validity.conform(
-            case, tuple(v if item.blank else _allowed(v, leeway, case) for item, v in pairs)
-        )
+        filled = validity.conform(case, tuple(v if item.blank else _allowed(v, leeway, case) for item, v in pairs))
     return Sample(filled, given.seed)
 
 

@@ -1,6 +1,7 @@
 """Runs a lab in a supervised process, which a crash, a hang or a poisoned device may take with it."""
 
 import faulthandler
+import gc
 import math
 import os
 import resource
@@ -17,6 +18,7 @@ from typing import Any
 
 import torch
 
+from difftest.core import internals
 from difftest.core.errors import UsageError
 from difftest.engine import devices, processes
 from difftest.engine.lab import Lab
@@ -39,11 +41,11 @@ class OutOfTime(Exception):
 
 
 class Died(Exception):
-    """`kind` is "crash" or "hang"."""
+    """`kind` is "crash" or "hang". `memory` is the limit that it went over, if that was its end."""
 
-    def __init__(self, kind: str, how: str, doing: Reading) -> None:
+    def __init__(self, kind: str, how: str, doing: Reading, memory: int | None = None) -> None:
         super().__init__(how)
-        self.kind, self.doing = kind, doing
+        self.kind, self.doing, self.memory = kind, doing, memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,8 @@ class InProcess:
         self.timeout = math.inf
 
     def stream(self, backend: str, method: str, arguments: tuple[Any, ...], deadline: float) -> Iterator[Any]:
-        for item in getattr(self._labs[backend], method)(*arguments):
+        items, end = getattr(self._labs[backend], method)(*arguments), object()
+        while (item := internals.with_python_warnings(lambda: next(items, end))) is not end:
             yield item
             if time.monotonic() > deadline:
                 raise OutOfTime
@@ -74,9 +77,7 @@ class InProcess:
 class Sandbox:
     protects = True
 
-    def __init__(
-        self, labs: Labs, device: torch.device, scratch: Path, limits: Limits, worker: int = 0
-    ) -> None:
+    def __init__(self, labs: Labs, device: torch.device, scratch: Path, limits: Limits, worker: int = 0) -> None:
         self._labs, self._device, self._scratch, self._limits, self._worker = (
             labs,
             device,
@@ -145,10 +146,8 @@ class Sandbox:
                 raise OutOfTime
             if now - doing.since > limit:
                 raise Died("hang", f"no answer after {limit:g} seconds", doing)
-            if child.memory() > self._limits.memory:
-                raise Died(
-                    "crash", f"it took more than {self._limits.memory / 2**30:.3g} GiB of memory", doing
-                )
+            if child.memory() > (most := self._limits.memory):
+                raise Died("crash", f"it took more than {most / 2**30:.3g} GiB of memory", doing, most)
             if not child.process.is_alive() and not child.connection.poll():
                 break
         try:
@@ -158,16 +157,15 @@ class Sandbox:
         except (EOFError, OSError):
             pass
         child.process.join(5)
-        code = child.process.exitcode or 0
-        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-        raise Died(
-            "crash", f"the process was {how}" if code < 0 else f"the process {how}", self._slate.read()
-        )
+        raise Died("crash", f"the process {_ending(child.process.exitcode or 0)}", self._slate.read())
 
 
-def _serve(
-    connection: Connection, make: Labs, cells: Any, device: torch.device, scratch: Path, worker: int
-) -> None:
+def _ending(code: int) -> str:
+    names = {-int(one): one.name for one in signal.Signals}
+    return f"was killed by {names.get(code, f'signal {-code}')}" if code < 0 else f"exited with status {code}"
+
+
+def _serve(connection: Connection, make: Labs, cells: Any, device: torch.device, scratch: Path, worker: int) -> None:
     log = os.open(scratch / "log", os.O_WRONLY | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
@@ -185,6 +183,9 @@ def _serve(
             if not labs:
                 devices.spread(device, worker)
                 labs = make()
+                # torch leaves millions of objects behind it, and compilers make enough garbage to scan them often.
+                gc.freeze()
+                gc.set_threshold(50_000, 20, 20)
             labs[backend].supervise(Slate(cells))
             with devices.pinned(device):
                 for item in getattr(labs[backend], method)(*arguments):

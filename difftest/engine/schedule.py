@@ -1,7 +1,7 @@
 """Which tickets a backend gets next."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from difftest.core.traits import Traits
@@ -15,7 +15,7 @@ _RUN = 2
 
 @dataclass
 class Schedule:
-    """Goes round the operators, so that every one is tried early. A cursor is all its state."""
+    """Goes round the operators, so that every one is tried early."""
 
     ops: Sequence[str]
     traits: Traits
@@ -26,6 +26,9 @@ class Schedule:
     cursor: int = 0
     # Operators that have run out of signatures, or that hang so often that they are given up.
     closed: set[str] = field(default_factory=set)
+    # The position of each ticket that is out, and the positions that are counted though an earlier one is not.
+    out: dict[Ticket, int] = field(default_factory=dict)
+    ahead: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.ops = random.Random(self.seed).sample(sorted(self.ops), len(self.ops))
@@ -44,15 +47,12 @@ class Schedule:
 
     def take(self) -> list[Ticket]:
         # Those that require gradients are built apart from the rest, so ask for enough to fill a build of each.
-        size = (
-            _DIRECT_BATCH
-            if self.traits.batch == 1
-            else self.traits.batch * (5 if self.traits.gradients else 4) // 4
-        )
+        size = _DIRECT_BATCH if self.traits.batch == 1 else self.traits.batch * (5 if self.traits.gradients else 4) // 4
         tickets: list[Ticket] = []
         while len(tickets) < (size if self.records is None else 1) and not self.finished:
             ticket = self._ticket(self.cursor)
             mine = self.cursor // _RUN % self.shard[1] == self.shard[0]
+            mine = mine and self.cursor not in self.ahead
             self.cursor += 1
             if (
                 mine
@@ -60,12 +60,18 @@ class Schedule:
                 and (self.cases is None or ticket.mode == "record" or ticket.index < self.cases)
             ):
                 tickets.append(ticket)
+                self.out[ticket] = self.cursor - 1
         return tickets
+
+    def settle(self, tickets: Iterable[Ticket]) -> tuple[int, list[int]]:
+        """These need not be run again. Gives the cursor and `ahead` from which to resume."""
+        self.ahead.update(self.out.pop(ticket) for ticket in tickets)
+        cursor = min(self.out.values(), default=self.cursor)
+        self.ahead = {position for position in self.ahead if position >= cursor}
+        return cursor, sorted(self.ahead)
 
     def _ticket(self, position: int) -> Ticket:
         if self.records is not None:
             return self.records[position]
         lap, place = divmod(position // _RUN, len(self.ops))
-        return Ticket(
-            self.ops[place], lap * _RUN + position % _RUN, "open" if self.cases is None else "counted"
-        )
+        return Ticket(self.ops[place], lap * _RUN + position % _RUN, "open" if self.cases is None else "counted")

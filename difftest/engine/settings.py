@@ -58,6 +58,8 @@ class Settings:
     full_size: bool = False
     shard: tuple[int, int] = (0, 1)
     known: tuple[str, ...] | None = None  # folders; None for the shipped findings
+    baseline: str = ""  # an earlier report
+    scheduler: str = ""  # the address of a Dask scheduler
     leeway: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the arguments of `Leeway.of`
 
     def to_json(self) -> dict[str, Any]:
@@ -69,9 +71,7 @@ class Settings:
 
     @property
     def limits(self) -> Limits:
-        return Limits(
-            self.timeout, self.memory or max(psutil.virtual_memory().total * 3 // (4 * self.jobs), 2 << 30)
-        )
+        return Limits(self.timeout, self.memory or max(psutil.virtual_memory().total * 3 // (4 * self.jobs), 2 << 30))
 
 
 class Plan:
@@ -109,9 +109,7 @@ class Plan:
             for op in ops[name]:
                 catalogue.generator(op, self.corpus, self.scope)
             if settings.dtypes:
-                ops[name] = [
-                    op for op in ops[name] if catalogue.generator(op, self.corpus, self.scope).dtypes()
-                ]
+                ops[name] = [op for op in ops[name] if catalogue.generator(op, self.corpus, self.scope).dtypes()]
             if not ops[name]:
                 only = "" if has is None else f" It has kernels for {', '.join(has)}."
                 raise UsageError(
@@ -149,6 +147,7 @@ class Plan:
             found[name] = Schedule(
                 self.ops[name], backend.traits, settings.seed, settings.cases, settings.shard, records, cursor
             )
+            found[name].ahead.update(summary.ahead.get(name, ()))
         return found
 
     def _records(self, ops: list[str], left_out: list[str]) -> list[Ticket]:
@@ -163,8 +162,7 @@ class Plan:
                     sizes[repr((record.args, record.kwargs))] = (sum(spec.elements for spec in specs), index)
             fitting = sorted(pair for pair in sizes.values() if pair[0] <= most)
             tickets += [
-                (rank, Ticket(op, index, "record"))
-                for rank, (_, index) in enumerate(fitting[: self.settings.cases])
+                (rank, Ticket(op, index, "record")) for rank, (_, index) in enumerate(fitting[: self.settings.cases])
             ]
             note = f"{len(sizes) - len(fitting)} of {len(sizes)} records of {op}: over {most:,} elements, the most that --memory allows"
             if len(fitting) < len(sizes) and note not in left_out:
@@ -179,9 +177,7 @@ def scope_for(backend: Backend, scope: Scope) -> Scope:
 
 
 def info(backend: Backend, ops: list[str]) -> BackendInfo:
-    return BackendInfo(
-        backend.name, ops, repr(backend), oracles.not_tested(backend.traits), list(backend.notes())
-    )
+    return BackendInfo(backend.name, ops, repr(backend), oracles.not_tested(backend.traits), list(backend.notes()))
 
 
 @functools.cache

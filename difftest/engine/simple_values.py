@@ -32,11 +32,7 @@ def _fit(value: torch.Tensor | None, item: Input, wrong: tuple[int, ...]) -> tor
     around = [0] * value.dim()
     for dim, index in zip(reversed(range(value.dim())), reversed(wrong), strict=False):
         around[dim] = min(index, value.shape[dim] - 1)
-    if (
-        dtypes.inexact(value.dtype)
-        and not value[tuple(around)].isfinite().logical_not()
-        and not value.isfinite().all()
-    ):
+    if dtypes.inexact(value.dtype) and not value[tuple(around)].isfinite().logical_not() and not value.isfinite().all():
         if len(wrong) != value.dim():  # a reduction's output says nothing of where the NaN was
             around = (~value.isfinite()).nonzero()[0].tolist()
     if value.dim() == len(item.sizes):
@@ -44,9 +40,7 @@ def _fit(value: torch.Tensor | None, item: Input, wrong: tuple[int, ...]) -> tor
             start = max(min(around[dim] - size // 2, value.shape[dim] - size), 0)
             value = value.index_select(dim, (torch.arange(size) + start) % value.shape[dim])
     else:
-        middle = sum(
-            index * stride for index, stride in zip(around, value.contiguous().stride(), strict=True)
-        )
+        middle = sum(index * stride for index, stride in zip(around, value.contiguous().stride(), strict=True))
         start = max(min(middle - item.elements // 2, value.numel() - item.elements), 0)
         value = value.flatten()[(torch.arange(item.elements) + start) % value.numel()].view(item.sizes)
     if item.bounds is not None:
@@ -71,9 +65,7 @@ def guesses(case: Case, values: Values) -> Generator[Values, Accepted, None]:
             return (*values[:index], value.to(item.dtype), *values[index + 1 :])  # noqa: B023
 
         # A ramp shows the reader which element went where, and needs one line however long it is.
-        ramps = (
-            [] if item.dtype is torch.bool or item.dtype in dtypes.FLOAT8 else [_ramp(item.sizes, item.dtype)]
-        )
+        ramps = [] if item.dtype is torch.bool or item.dtype in dtypes.FLOAT8 else [_ramp(item.sizes, item.dtype)]
         for plain in (
             *ramps,
             torch.ones(item.sizes),

@@ -3,18 +3,22 @@
 import dataclasses
 import io
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from difftest.backends import extension
 from difftest.core import dtypes, literals, loading, tensors
 from difftest.core.case import Call, Case, Function, Input, InputRef, ResultRef, ScalarRef, Step
 from difftest.core.errors import UsageError, first_line
 from difftest.core.finding import Finding, Sample
 from difftest.core.triggers import Trigger
 from difftest.core.verdict import Accuracy, Evidence, Verdict
+from difftest.engine import shapes
+from difftest.report import issue
 
 FORMAT_VERSION = 1
 FILE = "finding.json"
@@ -23,6 +27,19 @@ _PLAIN = (
     *("id", "backend", "stem", "elements", "setup", "environment", "blame", "reduced", "confirmed", "flaky"),
     *("caveat", "link", "seconds_to_find", "hits", "models", "duplicates"),
 )
+_SHAPE = {
+    **dict.fromkeys(("id", "backend", "stem", "blame", "caveat", "link", "kind", "message"), str),
+    **dict.fromkeys(("elements", "hits", "seed"), int),
+    **dict.fromkeys(("reduced", "confirmed", "flaky", "users_data"), bool),
+    **dict.fromkeys(("setup", "environment", "evidence"), dict),
+    **{name: [str] for name in ("ops", "duplicates", "notes", "batch", "files")},
+    "seconds_to_find": shapes.NUMBER,
+    "models": (None, int),
+    "triggers": (None, [[str, str, [(str, bool, int, float)]]]),
+    "features": {"dtype": str, str: (str, bool, int, float)},
+    "case": (None, {"calls": [dict], "steps": [dict]}),
+    "values": [{"dtype": str, "sizes": [int]}],
+}
 _REFERENCES = {"input": InputRef, "scalar": ScalarRef, "result": ResultRef}
 
 
@@ -36,13 +53,9 @@ def encode(finding: Finding) -> dict[str, bytes]:
         "ops": finding.ops,
         "kind": verdict.kind,
         "message": verdict.message,
-        "triggers": None
-        if finding.triggers is None
-        else [dataclasses.astuple(one) for one in finding.triggers],
+        "triggers": None if finding.triggers is None else [dataclasses.astuple(one) for one in finding.triggers],
         "features": finding.features,
-        "evidence": {
-            key: literals.to_json(value) for key, value in dataclasses.asdict(verdict.evidence).items()
-        },
+        "evidence": {key: literals.to_json(value) for key, value in dataclasses.asdict(verdict.evidence).items()},
         "accuracy": literals.to_json([dataclasses.astuple(row) for row in verdict.accuracy]),
         "notes": verdict.notes,
         "batch": finding.batch,
@@ -98,11 +111,15 @@ def encode_target(target: Any) -> Any:
     function = target.callable if isinstance(target, Function) else target
     if isinstance(function, str):
         return function
+    if isinstance(function, loading.Built):
+        return function.to_json()
     lines, name = loading.script_for(function)
     return dataclasses.asdict(loading.Location.of(function)) if lines else {"torch": name}
 
 
 def decode_callable(data: Any) -> Any:
+    if "extension" in data:
+        return extension.Kernel.from_json(data)
     return (
         loading.Location("", data["torch"].removeprefix("torch."), "torch").load()
         if "torch" in data
@@ -111,36 +128,27 @@ def decode_callable(data: Any) -> Any:
 
 
 def _encode_values(index: int, value: torch.Tensor, files: dict[str, bytes]) -> dict[str, Any]:
-    raw = tensors.bits(value).view(torch.uint8).numpy()
+    raw = tensors.to_bytes(value)
     head = {"dtype": dtypes.name(value.dtype), "sizes": list(value.shape)}
-    if raw.nbytes <= _MOST_INLINE_BYTES:
-        return head | {"bytes": raw.tobytes().hex()}
+    if len(raw) <= _MOST_INLINE_BYTES:
+        return head | {"bytes": raw.hex()}
     stream = io.BytesIO()
-    np.save(stream, raw)
-    files[f"values-{index}.npy"] = stream.getvalue()
-    return head | {"file": f"values-{index}.npy"}
+    np.save(stream, np.frombuffer(raw, np.uint8))
+    # Named for what it holds, so that a rewrite that is cut short leaves the old `finding.json` its values.
+    name = f"values-{index}-{zlib.crc32(stream.getvalue()):08x}.npy"
+    files[name] = stream.getvalue()
+    return head | {"file": name}
 
 
 def load(path: Path, with_code: bool = False) -> Finding:
     """From a finding's folder or its `finding.json`. Only `with_code` imports the user's functions."""
     path = path / FILE if path.is_dir() else path
+    data = shapes.read(path, FORMAT_VERSION, "a finding that difftest wrote", _SHAPE)
     try:
-        data = json.loads(path.read_text(encoding="utf-8-sig"))
-        version = data["format_version"]
-        if version > FORMAT_VERSION:
-            raise UsageError(
-                f"{path} has format version {version}; this difftest reads up to {FORMAT_VERSION}. Upgrade it."
-            )
         return _decode(data, path.parent, with_code)
-    except FileNotFoundError as error:
-        raise UsageError(
-            f"{error.filename} does not exist. A finding is a folder under DIR/findings."
-        ) from None
-    except json.JSONDecodeError as error:
-        raise UsageError(f"{path}:{error.lineno}: not JSON: {error.msg}") from None
-    except UsageError:
-        raise
-    except (OSError, KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    except (OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
         raise UsageError(f"{path} is not a finding that difftest wrote: {first_line(error)}") from None
 
 
@@ -149,7 +157,13 @@ def _decode(data: dict[str, Any], folder: Path, with_code: bool) -> Finding:
     accuracy = tuple(Accuracy(*row) for row in literals.from_json(data["accuracy"]))
     triggers = data["triggers"]
     values = tuple(_decode_values(one, folder) for one in data["values"])
-    _own(data["id"])  # it becomes a folder's name
+    if Path(data["id"]).name != data["id"] or data["id"][:1] in ("", "."):
+        raise ValueError(f"the id {data['id']!r} is not a folder's name")
+    if data["kind"] not in issue.HEADLINES or not data["ops"]:
+        raise ValueError(f"there is no kind {data['kind']!r}" if data["ops"] else "it names no operator")
+    for feature, test, bounds in triggers or ():
+        if not bounds or test not in ("in", "not in", *[">=", "<="] * (not isinstance(bounds[0], str))):
+            raise ValueError(f"the trigger on {feature!r} cannot be {test} {bounds}")
     return Finding(
         **{name: data[name] for name in _PLAIN},
         ops=tuple(data["ops"]),
@@ -159,16 +173,12 @@ def _decode(data: dict[str, Any], folder: Path, with_code: bool) -> Finding:
         sample=Sample(values, data["seed"], users=data["users_data"]),
         triggers=None if triggers is None else tuple(Trigger(a, b, tuple(c)) for a, b, c in triggers),
         batch=tuple(data["batch"]),
-        files={
-            name: (folder / name).read_bytes()
-            for name in map(_own, data["files"])
-            if (folder / name).exists()
-        },
+        files={name: (folder / name).read_bytes() for name in map(_own, data["files"]) if (folder / name).exists()},
     )
 
 
 def _own(name: str) -> str:
-    if Path(name).name != name or name in ("", ".."):
+    if Path(name).is_absolute() or not Path(name).parts or ".." in Path(name).parts:
         raise ValueError(f"{name!r} is not a file in the finding's folder")
     return name
 
@@ -182,9 +192,7 @@ def _decode_case(data: dict[str, Any] | None, with_code: bool) -> Case | None:
         return _REFERENCES[key](*(None if field is None else int(field) for field in fields))
 
     def call(one: dict[str, Any]) -> Call:
-        target = (
-            one["target"] if isinstance(one["target"], str) else Function.of(decode_callable(one["target"]))
-        )
+        target = one["target"] if isinstance(one["target"], str) else Function.of(decode_callable(one["target"]))
         if not all(name.isidentifier() for name in one["kwargs"]):  # they become source code
             raise ValueError("a keyword is not a name")
         kwargs = tuple((name, literals.from_json(value, reference)) for name, value in one["kwargs"].items())
@@ -192,22 +200,17 @@ def _decode_case(data: dict[str, Any] | None, with_code: bool) -> Case | None:
 
     def item(one: dict[str, Any]) -> Input:
         return Input(
-            **{key: literals.from_json(value) for key, value in one.items()}
-            | {"dtype": dtypes.parse(one["dtype"])}
+            **{key: literals.from_json(value) for key, value in one.items()} | {"dtype": dtypes.parse(one["dtype"])}
         )
 
-    steps = tuple(
-        Step(tuple(map(item, one["inputs"])), literals.from_json(one["scalars"])) for one in data["steps"]
-    )
+    steps = tuple(Step(tuple(map(item, one["inputs"])), literals.from_json(one["scalars"])) for one in data["steps"])
     return Case(tuple(map(call, data["calls"])), steps, literals.from_json(data["outputs"], reference))
 
 
 def _decode_values(data: dict[str, Any], folder: Path) -> torch.Tensor:
     dtype = dtypes.parse(data["dtype"])
     raw = np.load(folder / _own(data["file"])).tobytes() if "file" in data else bytes.fromhex(data["bytes"])
-    if not raw:
-        return torch.empty(data["sizes"], dtype=dtype)
-    return torch.frombuffer(bytearray(raw), dtype=torch.uint8).clone().view(dtype).view(data["sizes"])
+    return tensors.from_bytes(raw, dtype, data["sizes"])
 
 
 def load_all(folder: Path) -> list[Finding]:

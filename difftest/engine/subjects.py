@@ -60,9 +60,7 @@ class Subject:
     def names(self, of_kernel: bool = False) -> list[str]:
         """Of the positional arguments."""
         own = of_kernel and self.kernel is not None and not isinstance(self.kernel, torch.nn.Module)
-        return examples.positional_names(
-            Function.of(self.kernel) if own and self.kernel else self.target, None
-        )
+        return examples.positional_names(Function.of(self.kernel) if own and self.kernel else self.target, None)
 
     def position(self, name: str | int, what: str) -> int:
         """Where in the kernel's arguments a name or position points."""
@@ -108,9 +106,7 @@ def with_buffers(case: Case, given: Sequence[Input] = ()) -> Case:
         for index, result in enumerate(results[: len(given) or None])
     ]
     single = isinstance(returned, torch.Tensor)
-    copies = (
-        Call(_COPY, (InputRef(count + i), ResultRef(0, None if single else i))) for i in range(len(buffers))
-    )
+    copies = (Call(_COPY, (InputRef(count + i), ResultRef(0, None if single else i))) for i in range(len(buffers)))
     return Case((*case.calls, *copies), (Step((*case.inputs, *buffers)),), ())
 
 
@@ -123,8 +119,6 @@ def poisoned(case: Case, values: Values) -> Values:
     """The values, with poison for each buffer."""
     held = [*values, *[None] * (len(case.inputs) - len(values))]
     return tuple(
-        torch.full(item.sizes, tensors.poison(item.dtype), dtype=item.dtype)
-        if item.blank or value is None
-        else value
+        torch.full(item.sizes, tensors.poison(item.dtype), dtype=item.dtype) if item.blank or value is None else value
         for item, value in zip(case.inputs, held, strict=True)
     )

@@ -23,6 +23,7 @@ class _Open:
     """A finding that is still being confirmed or reduced."""
 
     lead: Lead
+    ticket: tuple[str, int, str] | None
     stage: str = "confirm"  # then "reduce"
     running: bool = False
     waiting: list[Failure] = field(default_factory=list)
@@ -32,6 +33,7 @@ class Triage:
     def __init__(self, summary: Summary, known: Sequence[Finding], emit: Callable[[Event], None]) -> None:
         self._summary, self._emit = summary, emit
         self._open: dict[str, _Open] = {}
+        self._abandoned: dict[str, _Open] = {}  # confirmed, but their triggers were not learnt in time
         self._by_stem: dict[tuple[str, str], dict[str, Finding]] = {}
         for finding in (*(replace(one, known=True, hits=0) for one in known), *summary.findings.values()):
             self._alike(finding.backend, finding.stem)[finding.id] = finding
@@ -47,36 +49,75 @@ class Triage:
         """The backend of each finding that still needs work."""
         return [one.lead.finding.backend for one in self._open.values()]
 
-    def admit(self, backend: str, failure: Failure, batch: Sequence[str] = ()) -> None:
+    @property
+    def tickets(self) -> list[tuple[str, str, int, str]]:
+        """Those of the failures that still need work, each after its backend."""
+        return [
+            (one.lead.finding.backend, *ticket)
+            for one in (*self._open.values(), *self._abandoned.values())
+            for ticket in (one.ticket, *(failure.ticket for failure in one.waiting))
+            if ticket
+        ]
+
+    def admit(self, backend: str, failure: Failure, again: bool = False) -> None:
+        """`again` is for a failure that an earlier run has counted."""
         stem, verdict = operators.stem(failure.drawn.op), failure.verdict
         alike = [one for one in self._alike(backend, stem).values() if one.resembles(backend, stem, verdict)]
         for finding in alike:
             if finding.explains(backend, stem, verdict, failure.features):
-                self.hit(finding)
+                self.hit(finding, again)
                 return
         for one in self._open.values():
             if one.lead.finding.resembles(backend, stem, verdict):
-                one.lead.finding.hits += 1
+                one.lead.finding.hits += not again
                 one.waiting = sorted([*one.waiting, failure], key=_priority)[:_MOST_WAITING]
                 return
         own = [one for one in alike if not one.known]
         draft = replace(
-            investigation.draft(backend, failure), seconds_to_find=self._summary.seconds, batch=tuple(batch)
+            investigation.draft(backend, failure), seconds_to_find=self._summary.seconds, batch=failure.batch
         )
         # One that an earlier run left unreduced, or that was flaky, gets another chance under its own id.
-        if (
-            unfinished := next((one for one in own if one.triggers is None), None)
-        ) and unfinished.hits < 4 * _MOST_ALIKE:
+        if (unfinished := next((one for one in own if one.triggers is None), None)) and (
+            again or unfinished.hits < 4 * _MOST_ALIKE
+        ):
             draft = replace(
-                draft, id=unfinished.id, hits=unfinished.hits + 1, seconds_to_find=unfinished.seconds_to_find
+                draft, id=unfinished.id, hits=unfinished.hits + (not again), seconds_to_find=unfinished.seconds_to_find
             )
         elif unfinished or len(own) >= _MOST_ALIKE or draft.id in self._summary.findings:
-            self.hit(unfinished or self._summary.findings.get(draft.id) or own[-1])
+            self.hit(unfinished or self._summary.findings.get(draft.id) or own[-1], again)
             return
-        self._open[draft.id] = _Open(Lead(draft, failure))
+        self._open[draft.id] = _Open(Lead(draft, failure), failure.ticket)
 
-    def hit(self, finding: Finding) -> None:
-        finding.hits += 1
+    def adopt(self, finding: Finding) -> Finding:
+        """What another campaign's finding becomes here. Give the known first, then those with triggers."""
+        alike = list(self._alike(finding.backend, finding.stem).values())
+        same = (
+            one
+            for one in alike
+            if one.triggers == finding.triggers and one.resembles(finding.backend, finding.stem, finding.verdict)
+        )
+        twin = next(same, None)
+        name, count = finding.id, 1
+        while finding.id in self._summary.findings:  # an id stands for a case, which two causes can share
+            count += 1
+            finding = replace(finding, id=f"{name}-{count}")
+        if (twin := twin or self._twin(finding)) is None:
+            self._publish(finding)
+            return finding
+        twin.seconds_to_find = min(twin.seconds_to_find, finding.seconds_to_find)
+        twin.duplicates = list(dict.fromkeys([*twin.duplicates, *finding.duplicates]))
+        if twin.id == name:
+            twin.hits += finding.hits
+            self._publish(twin)
+        else:
+            self._publish(finding)  # so that it has a folder to be kept in
+            self._merge(finding, twin)
+        return twin
+
+    def hit(self, finding: Finding, again: bool = False) -> None:
+        finding.hits += not again
+        if finding.id in self._summary.fixed:  # its own case passes, but its cause is still there
+            self._summary.fixed.remove(finding.id)
         if finding.id not in self._summary.findings:
             finding.seconds_to_find = self._summary.seconds
             self._publish(finding)
@@ -96,17 +137,18 @@ class Triage:
         one.running, hits = False, one.lead.finding.hits
         if task.lost or (task.cut_short and isinstance(task, Confirm)):
             return
-        finding = replace(
-            (task.finding if isinstance(task, Reduce) else None) or task.lead.finding, hits=hits
-        )
-        finding.batch = finding.batch if finding.flaky else ()
+        finding = replace((task.finding if isinstance(task, Reduce) else None) or task.lead.finding, hits=hits)
+        finding.batch = () if finding.confirmed else finding.batch
         if isinstance(task, Confirm) and finding.confirmed:
             one.lead, one.stage = Lead(finding, task.lead.failure), "reduce"
             self._publish(finding)
             return
         del self._open[finding.id]
+        self._abandoned.pop(finding.id, None)
         twin = self._twin(finding)
         if twin is None:
+            if finding.confirmed and finding.triggers is None:
+                self._abandoned[finding.id] = one
             self._publish(finding)
         else:
             self._merge(finding, twin)

@@ -8,6 +8,7 @@ from difftest.core.case import Case
 from difftest.core.finding import Sample
 from difftest.core.triggers import Features
 from difftest.core.verdict import Verdict
+from difftest.report import findings
 from difftest.strategies.generators import Drawn
 from difftest.strategies.values import Recipe
 
@@ -47,6 +48,8 @@ class Failure:
     verdict: Verdict
     features: Features
     value_class: str = "ordinary"
+    batch: tuple[str, ...] = ()  # the calls that it ran among
+    ticket: tuple[str, int, str] | None = None  # the fields of the ticket that it was drawn for
 
     @property
     def case(self) -> Case:
@@ -70,3 +73,8 @@ class Result:
     notes: Counter[str] = field(default_factory=Counter)
     # Passes by the share of their budget that they used: all of it, a half, a quarter, and so on.
     histogram: Counter[int] = field(default_factory=Counter)
+
+
+def calls_of(trials: Sequence[Trial | None]) -> tuple[str, ...]:
+    """A line for each, with its arguments and the signatures of its inputs."""
+    return tuple(findings.signature_text(trial.drawn.case.at(0)) for trial in trials if trial)

@@ -66,15 +66,10 @@ def _gradient(position: int | None, facts: Facts, files: Files) -> list[str]:
     for index, upstream in facts.upstream.items():
         out, name = "out" + _pick(facts, index, "fn"), f"upstream{'' if len(facts.upstream) == 1 else index}"
         first = tuple(slice(None) if stride else slice(1) for stride in upstream.stride())
-        lines += [
-            f"    {line}"
-            for line in tensor_text.assign(name, upstream[first].contiguous().cpu(), "cpu", files)
-        ]
+        lines += [f"    {line}" for line in tensor_text.assign(name, upstream[first].contiguous().cpu(), "cpu", files)]
         outs.append(out)
         ups.append(f"{name}.to({out})" + (f".expand_as({out})" if 0 in upstream.stride() else ""))
-    wanted = (
-        "[a for a in args if getattr(a, 'requires_grad', False)]" if position is None else f"args[{position}]"
-    )
+    wanted = "[a for a in args if getattr(a, 'requires_grad', False)]" if position is None else f"args[{position}]"
     both = [f"[{', '.join(items)}]" if len(items) > 1 else items[0] for items in (outs, ups)]
     return [
         *lines,
@@ -90,9 +85,7 @@ def expectation(finding: Finding, case: Case, facts: Facts, manner: Manner, file
     if manner.reference == "literal":
         return lines
     kinds = {item.dtype for item in case.inputs}
-    if manner.reference == "eager" or (
-        not any(map(dtypes.inexact, kinds)) and all(i.is_dense for i in case.inputs)
-    ):
+    if manner.reference == "eager" or (not any(map(dtypes.inexact, kinds)) and all(i.is_dense for i in case.inputs)):
         return lines + _result(finding, facts, "expected", "fn", fresh)
     wide = "x.to(torch.complex128)" if any(kind.is_complex for kind in kinds) else "x.double()"
     dense = "" if all(item.is_dense for item in case.inputs) else ".contiguous()"
@@ -141,12 +134,7 @@ def _close(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Fi
 
     def side(name: str) -> str:
         name = f"torch.view_as_real({name})" if eager.is_complex() and index else name
-        return (
-            name
-            + index
-            + (".float()" if eager.dtype in dtypes.FLOAT8 else "")
-            + ".cpu()" * (facts.device != "cpu")
-        )
+        return name + index + (".float()" if eager.dtype in dtypes.FLOAT8 else "") + ".cpu()" * (facts.device != "cpu")
 
     expected = side("expected")
     if manner.reference == "literal":
@@ -280,6 +268,18 @@ def _call(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Fil
     if finding.kind == "hang":
         seconds = finding.verdict.evidence.tolerance
         return ["import faulthandler", f"faulthandler.dump_traceback_later({seconds:g}, exit=True)", call]
+    if finding.kind == "crash" and (most := finding.verdict.evidence.expected):
+        return [
+            "def watch_memory():",
+            f"    while int(open('/proc/self/statm').read().split()[1]) * os.sysconf('SC_PAGE_SIZE') < {most}:",
+            "        time.sleep(0.01)",
+            f"    os.write(2, b'it took more than {most / 2**30:.3g} GiB of memory\\n')",
+            "    os._exit(1)",
+            "",
+            "import os, threading, time",
+            "threading.Thread(target=watch_memory, daemon=True).start()",
+            call,
+        ]
     backward = _backward(finding, case, facts, manner, files)[:-2] if facts.upstream else []
     return [*backward, f"gradient(tested, {_fresh(case)})" if backward else call]
 

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import torch
+
 from difftest.core import source, triggers
+from difftest.core.case import Case
 from difftest.core.finding import Finding
 from difftest.report import reproducer, tensor_text
 
@@ -27,6 +30,13 @@ def input_text(finding: Finding) -> list[str]:
     return lines
 
 
+def signature_text(case: Case) -> str:
+    calls = "; ".join(source.body(case, "cpu")[0]).replace("torch.ops.", "").removeprefix("t0 = ")
+    inputs = zip(source.parameter_names(case), case.inputs, strict=False)
+    described = [f"{name}: {tensor_text.describe(item, torch.empty(0))}" for name, item in inputs]
+    return calls + f"  # {', '.join(described)}" * bool(described)
+
+
 def standing(finding: Finding) -> list[str]:
     """Words for whatever keeps it from being a new, confirmed and reduced finding."""
     words = {
@@ -49,10 +59,7 @@ def details(finding: Finding, folder: Path | None) -> list[tuple[str, str]]:
     if folder is not None and finding.files:
         rows.append(("reproduce", f"python {folder / reproducer.SCRIPT}"))
     rows += [("note", note) for note in (*finding.verdict.notes, finding.caveat) if note]
-    return [
-        ("" if index and rows[index - 1][0] == label else label, text)
-        for index, (label, text) in enumerate(rows)
-    ]
+    return [("" if index and rows[index - 1][0] == label else label, text) for index, (label, text) in enumerate(rows)]
 
 
 def title(finding: Finding) -> str:

@@ -21,9 +21,7 @@ _PINNED = [
 ]
 
 
-def write(
-    finding: Finding, facts: Facts, manner: Manner, imports: Sequence[str], tested: Sequence[str]
-) -> Files:
+def write(finding: Finding, facts: Facts, manner: Manner, imports: Sequence[str], tested: Sequence[str]) -> Files:
     """The script and its data files, by name. Raises `NotImportable` where no script is possible."""
     case, files = finding.case, Files()
     assert case is not None
@@ -42,13 +40,9 @@ def write(
     blocks.append(source.definition(case, "fn", facts.device, spell))
     every = [*facts.earlier, finding.sample.values]
     names = ["inputs", *(f"step{step + 1}" for step in range(1, len(every) - 1)), "later"][: len(every)]
-    blocks += [
-        _inputs(name, case, step, every[step], facts, manner, files) for step, name in enumerate(names)
-    ]
+    blocks += [_inputs(name, case, step, every[step], facts, manner, files) for step, name in enumerate(names)]
     ending = [*tested, *(f"tested(*{name}())" for name in names[:-1])]
-    ending += [f"fn = torch.autocast({facts.device.partition(':')[0]!r}, {facts.autocast})(fn)"] * bool(
-        facts.autocast
-    )
+    ending += [f"fn = torch.autocast({facts.device.partition(':')[0]!r}, {facts.autocast})(fn)"] * bool(facts.autocast)
     ending += _PINNED * facts.device.startswith("cuda")
     if manner.poisoned and facts.device == "cpu" and finding.verdict.evidence.question == "close":
         needed.append("import ctypes")
@@ -64,9 +58,7 @@ def write(
 
 def _heading(finding: Finding) -> list[str]:
     found = finding.environment
-    versions = ", ".join(
-        f"{name} {found[name]}" for name in ("torch", "onnxscript", "onnxruntime") if name in found
-    )
+    versions = ", ".join(f"{name} {found[name]}" for name in ("torch", "onnxscript", "onnxruntime") if name in found)
     what = f"{', '.join(finding.ops)} on {finding.backend}: {finding.verdict.message}"
     lines = textwrap.wrap(what, 108, max_lines=2, placeholder=" ...")
     lines.append(f"Seen with {versions} on {found.get('gpu') or found.get('vector_width', 'a CPU')}.")
@@ -74,9 +66,7 @@ def _heading(finding: Finding) -> list[str]:
     return [f"# {line}" for line in lines]
 
 
-def _inputs(
-    name: str, case: Case, step: int, values: Values, facts: Facts, manner: Manner, files: Files
-) -> list[str]:
+def _inputs(name: str, case: Case, step: int, values: Values, facts: Facts, manner: Manner, files: Files) -> list[str]:
     items, names = case.steps[step].inputs, source.parameter_names(case)
     lines = tensor_text.inputs(items, names, values, facts.device, manner.poisoned, files)
     returned = [*names[: len(items)], *map(literals.to_python, case.steps[step].scalars)]

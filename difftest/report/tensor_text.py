@@ -49,31 +49,20 @@ def assign(name: str, value: torch.Tensor, device: str, files: Files) -> list[st
         kinds = [repr(item) for item in flat[:64].tolist()]
         common = flat[kinds.index(max(kinds, key=kinds.count))]
         usual = number(common.item(), dtype)
-        ramp = f"torch.arange(1, {count + 1}{where}).to({dtype})" + (
-            f".reshape({shape})" if len(shape) != 1 else ""
-        )
-        full = (
-            f"torch.ones({shape}{options})"
-            if usual in ("1", "1.0")
-            else f"torch.full({shape}, {usual}{options})"
-        )
+        ramp = f"torch.arange(1, {count + 1}{where}).to({dtype})" + (f".reshape({shape})" if len(shape) != 1 else "")
+        full = f"torch.ones({shape}{options})" if usual in ("1", "1.0") else f"torch.full({shape}, {usual}{options})"
         for text, pattern in ((full, common.expand(count)), (ramp, torch.arange(1, count + 1))):
             same = tensors.bits(pattern.to(dtype)).view(count, -1) == tensors.bits(value).view(count, -1)
             odd = (~same.all(1)).nonzero().flatten().tolist()
             if len(odd) <= (_MOST_EXCEPTIONS if count > 12 else 0):
-                places = (
-                    ", ".join(str(int(i)) for i in torch.unravel_index(torch.tensor(at), shape)) for at in odd
-                )
+                places = (", ".join(str(int(i)) for i in torch.unravel_index(torch.tensor(at), shape)) for at in odd)
                 changes = (
-                    f"{name}[{place}] = {number(flat[at].item(), dtype)}"
-                    for place, at in zip(places, odd, strict=True)
+                    f"{name}[{place}] = {number(flat[at].item(), dtype)}" for place, at in zip(places, odd, strict=True)
                 )
                 return [f"{name} = {text}", *changes]
     if count <= _MOST_LITERAL:
         line = f"{name} = torch.tensor({nested(value)}{options})"
-        return textwrap.wrap(
-            line, _WIDTH, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False
-        )
+        return textwrap.wrap(line, _WIDTH, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False)
     file, stream = f"{name}-{len(files)}.pt", io.BytesIO()
     torch.save(value.clone(), stream)
     files[file] = stream.getvalue()
@@ -105,18 +94,14 @@ def inputs(
                 memory = f"{name}_memory" if poisoned or len(sharers) > 1 else name
                 lines += _memory(memory, whole, max(other.extent for other in together), device, files)
                 lines += [f"{names[i]} = {memory}{_view(items[i])}" for i in sharers]
-    return lines + [
-        f"{name}.requires_grad_()" for item, name in zip(items, names, strict=False) if item.requires_grad
-    ]
+    return lines + [f"{name}.requires_grad_()" for item, name in zip(items, names, strict=False) if item.requires_grad]
 
 
 def _memory(name: str, whole: torch.Tensor, length: int, device: str, files: Files) -> list[str]:
     lines = assign(name, whole[:length].clone(), device, files)
     if len(whole) > length:
         fill = number(tensors.poison(whole.dtype), whole.dtype)
-        lines.append(
-            f"{name} = torch.cat([{name}, {name}.new_full([{len(whole) - length}], {fill})])  # no input's"
-        )
+        lines.append(f"{name} = torch.cat([{name}, {name}.new_full([{len(whole) - length}], {fill})])  # no input's")
     return lines
 
 
@@ -132,11 +117,7 @@ def _expands(item: Input) -> bool:
 def describe(item: Input, value: torch.Tensor) -> str:
     """One line for a summary: `float32[2, 3] strides (1, 2) = ...`."""
     text = f"{dtypes.name(item.dtype)}{list(item.sizes)}"
-    text += (
-        ""
-        if item.is_dense
-        else f" strides {item.strides}" + (f" offset {item.offset}" if item.offset else "")
-    )
+    text += "" if item.is_dense else f" strides {item.strides}" + (f" offset {item.offset}" if item.offset else "")
     text += " requires_grad" if item.requires_grad else ""
     if 0 < value.numel() <= 16:
         return f"{text} = {nested(value)}"

@@ -39,9 +39,7 @@ class Terminal:
             line = Text.assemble(
                 ("found ", "bold red"), event.finding.id, (f"  {event.finding.verdict.message}", "dim")
             )
-            self._console.print(
-                line, no_wrap=True, overflow="ellipsis", soft_wrap=not self._console.is_terminal
-            )
+            self._console.print(line, no_wrap=True, overflow="ellipsis", soft_wrap=not self._console.is_terminal)
         elif isinstance(event, Finished):
             self.close()
             show(event.summary, self._console, self._folder)
@@ -53,9 +51,7 @@ class Terminal:
         if time.monotonic() - self._drawn < (0.2 if self._console.is_terminal else _LOG_EVERY):
             return
         self._drawn, summary = time.monotonic(), event.summary
-        status = (
-            f"{_clock(summary.seconds)}  {summary.counts().total():,} checks  {len(summary.new)} new findings"
-        )
+        status = f"{_clock(summary.seconds)}  {summary.counts().total():,} checks  {len(summary.new)} new findings"
         if not self._console.is_terminal:
             self._console.print(Text(f"{event.share:4.0%}  {status}"))
             return
@@ -82,8 +78,7 @@ def _table(summary: Summary, by_operator: bool) -> RenderableType:
     def add(backend: str, what: str, tallies: list[Tally]) -> None:
         counts = sum((tally.counts for tally in tallies), Counter[str]())
         cells = [
-            Text(f"{counts[s]:,}", "red" if s == "fail" and counts[s] else "" if counts[s] else "dim")
-            for s in STATUSES
+            Text(f"{counts[s]:,}", "red" if s == "fail" and counts[s] else "" if counts[s] else "dim") for s in STATUSES
         ]
         table.add_row(Text(backend), Text(what), f"{sum(tally.signatures for tally in tallies):,}", *cells)
 
@@ -101,9 +96,7 @@ def _table(summary: Summary, by_operator: bool) -> RenderableType:
 
 
 def show_finding(finding: Finding, console: Console, folder: Path | None) -> None:
-    console.print(
-        Text(findings.title(finding), "bold yellow" if finding.known else "bold red"), soft_wrap=True
-    )
+    console.print(Text(findings.title(finding), "bold yellow" if finding.known else "bold red"), soft_wrap=True)
     for label, text in findings.details(finding, folder):
         console.print(Text.assemble((f"  {label:<10}", "dim"), text), soft_wrap=True)
     console.print()
@@ -127,26 +120,27 @@ def show(summary: Summary, console: Console, folder: Path) -> None:
     console.print()
     for line in remarks(summary):
         console.print(Text(line, "yellow"), soft_wrap=True)
+    for name in summary.fixed:
+        console.print(Text.assemble(("fixed ", "bold green"), name), soft_wrap=True)
     known = len(summary.findings) - len(new)
     verdict = f"{len(new)} new finding{'s' * (len(new) != 1)}" + f", {known} known" * bool(known)
     verdict += f", {len(summary.fixed)} fixed" * bool(summary.fixed)
-    style = "bold red" if new or summary.silent_backends() or summary.problems else "bold green"
-    console.print(
-        Text.assemble((verdict, style), f" in {_clock(summary.seconds)}. Report: {folder}"), soft_wrap=True
-    )
+    unsure = summary.silent_backends() or summary.problems or summary.stopped
+    style = "bold red" if new or unsure or summary.no_longer_judged else "bold green"
+    console.print(Text.assemble((verdict, style), f" in {_clock(summary.seconds)}. Report: {folder}"), soft_wrap=True)
 
 
 def remarks(summary: Summary) -> list[str]:
     """Whatever keeps a result from meaning all that it seems to."""
-    lines = [f"Stopped early: {summary.stopped}. --resume carries on."] * bool(summary.stopped)
+    lines = [f"Stopped early: {summary.stopped}.{' --resume carries on.' * (not summary.merged)}"] * bool(
+        summary.stopped
+    )
     lines += [f"Leeway: {Leeway.of(**summary.settings['leeway'])}"] if summary.settings.get("leeway") else []
     for backend in summary.backends:
         own = {op: tally for (op, name), tally in summary.tallies.items() if name == backend.name}
         lines += [f"{backend.name}: {note}" for note in backend.notes]
         if backend.not_tested:
-            lines.append(
-                f"{backend.name}: not tested, since it cannot show them: {', '.join(backend.not_tested)}"
-            )
+            lines.append(f"{backend.name}: not tested, since it cannot show them: {', '.join(backend.not_tested)}")
         if handed := sum("handed to ATen" in tally.notes for tally in own.values()):
             lines.append(
                 f"{backend.name}: {handed} operator{'s' * (handed > 1)} ran, at least in part, as ATen's own kernels"
@@ -156,10 +150,15 @@ def remarks(summary: Summary) -> list[str]:
             lines.append(
                 f"{backend.name}: nothing was judged. {reasons[0][0] if reasons else 'No check finished in the time given.'}"
             )
+    lost = [
+        f"No longer judged: {row['op']} in {row['dtype']} on {row['backend']} ({row['why']})"
+        for row in summary.no_longer_judged
+    ]
+    lines += lost[:10] + [f"No longer judged: {len(lost) - 10} more, listed in report.json"] * (len(lost) > 10)
+    if summary.not_reached:
+        lines.append(f"Not reached: {len(summary.not_reached)} of the baseline's pairs of operator and dtype")
     lines += [f"Left out: {what}" for what in summary.left_out[:5]]
-    lines += [f"Left out: {len(summary.left_out) - 5} more, listed in report.json"] * (
-        len(summary.left_out) > 5
-    )
+    lines += [f"Left out: {len(summary.left_out) - 5} more, listed in report.json"] * (len(summary.left_out) > 5)
     if summary.problems:
         lines.append(
             f"difftest itself failed {len(summary.problems)} time(s); please report this:\n{summary.problems[0]}"

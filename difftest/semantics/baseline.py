@@ -1,13 +1,14 @@
 """What PyTorch means by one check: eager's outcome, and the reference for each thing that it computed."""
 
 import contextlib
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 
-from difftest.core import tensors, watch
+from difftest.core import strides, tensors, watch
 from difftest.core.case import Case, Function, Values
 from difftest.core.outcome import Outcome
 from difftest.core.watch import Watch
@@ -83,29 +84,37 @@ class Baseline:
                 self.views[Subject(kind, index)] = self.tape.view(leaf)
 
 
-def take(
-    case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int
-) -> Baseline:
+def take(case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int) -> Baseline:
     """Run a static case on eager. The tape is from the CPU where the case can run there."""
     own = any(isinstance(call.target, Function) for call in case.calls)
     if any(item.extent * item.dtype.itemsize > tensors.MOST_GUARDED_BYTES for item in case.inputs):
         case = case.dense()
-    if device.type == "cpu" or own or autocast:
-        return _record(case, values, device, autocast, seed)
-    there, here = _record(case, values, device, None, seed), _record(case, values, tensors.CPU, None, seed)
+    there = _record(case, values, device, autocast, seed)
+    if _overlaps(there):
+        here = _record(case.dense(), values, device, autocast, seed)
+    elif device.type == "cpu" or own or autocast:
+        return there
+    else:
+        here = _record(case, values, tensors.CPU, None, seed)
     if here.eager.error or there.eager.error or _metadata(here) != _metadata(there):
         return there
     here.eager = there.eager
     return here
 
 
+def _overlaps(baseline: Baseline) -> bool:
+    """Whether eager gave a new tensor an input's overlapping strides, a fault that the reference must not copy."""
+    if all(item.is_dense for item in baseline.case.inputs):
+        return False
+    made = (view for entry in baseline.tape.entries for view in entry.results if view)
+    return any(strides.extent(view.shape, view.strides) < math.prod(view.shape) for view in made)
+
+
 def _metadata(baseline: Baseline) -> list[Any]:
     return [None if output is None else (output.dtype, output.shape) for output in baseline.eager.outputs]
 
 
-def _record(
-    case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int
-) -> Baseline:
+def _record(case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int) -> Baseline:
     seen, tape = Watch(case, values, device), Tape(device)
     starts = [tape.view(tensor) for tensor in seen.tensors]
     own = any(isinstance(call.target, Function) for call in case.calls)
@@ -123,12 +132,8 @@ def _record(
         if tape.writes_to(view.storage):
             baseline.views[Subject("input", index)] = view
     # An extension writes through pointers, which the tape does not see.
-    blank = {
-        v.storage for entry in tape.entries if entry.family is Family.UNINITIALISED for v in entry.produces
-    }
-    unseen = own and any(
-        v.storage in blank and not tape.writes_to(v.storage) for v in baseline.views.values()
-    )
+    blank = {v.storage for entry in tape.entries if entry.family is Family.UNINITIALISED for v in entry.produces}
+    unseen = own and any(v.storage in blank and not tape.writes_to(v.storage) for v in baseline.views.values())
     if tape.escaped or unseen or not set(baseline.eager.changed) <= set(baseline.written):
         baseline._make_opaque()
     elif case.requires_grad and (outputs := seen.differentiable()):
@@ -141,6 +146,5 @@ def _record(
             baseline.eager.backward_error = error
             del tape.entries[forward:]
         else:
-            tape.backward_from = forward
             baseline._see("gradient", list(gradients))
     return baseline

@@ -4,7 +4,7 @@ import torch
 
 from difftest.core import dtypes
 from difftest.semantics.replay import Replay
-from difftest.semantics.tape import Entry
+from difftest.semantics.tape import Entry, View
 
 
 def resamples(stem: str) -> bool:
@@ -14,6 +14,9 @@ def resamples(stem: str) -> bool:
 def reach(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
     """For the leading results, how far one such rounding moves each element."""
     dtype = entry.produces[0].dtype
+    if entry.stem == "lerp":  # from either end, by way of their difference
+        start, end, weight = (replay.read(v).abs() if isinstance(v, View) else abs(v) for v in entry.args)
+        return [dtypes.unit(dtype) * (start + end) * (1 + weight)]
     if not dtype.is_floating_point or not (
         resamples(entry.stem) or entry.stem in ("_cdist_forward", "_euclidean_dist")
     ):
@@ -38,7 +41,4 @@ def reach(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> list[tor
         return []
     # Euclidean distances may come from |x|^2 + |y|^2 - 2xy, as the documentation says.
     squares = operands[0].square().sum(-1).unsqueeze(-1) + operands[1].square().sum(-1).unsqueeze(-2)
-    return [
-        (results[0].square() + (dtypes.unit(dtype) + unit * operands[0].shape[-1]) * squares).sqrt()
-        - results[0]
-    ]
+    return [(results[0].square() + (dtypes.unit(dtype) + unit * operands[0].shape[-1]) * squares).sqrt() - results[0]]

@@ -65,7 +65,9 @@ STABLE = _set("_softmax _log_softmax _safe_softmax logsumexp logcumsumexp")
 # The argument whose last dimension is summed over.
 MATRIX_PRODUCTS = {
     **dict.fromkeys(("mm", "bmm", "mv", "dot", "vdot", "_int_mm", "_scaled_mm"), "self"),
-    **{"addmm": "mat1", "baddbmm": "batch1", "addmv": "mat"},
+    "addmm": "mat1",
+    "baddbmm": "batch1",
+    "addmv": "mat",
 }
 
 
@@ -90,27 +92,25 @@ def family(op: object, inputs: Sequence[torch.dtype], named: Mapping[str, Any]) 
     if name in _UNINITIALISED:
         return Family.UNINITIALISED
     tagged = isinstance(op, OpOverload) and torch.Tag.pointwise in op.tags
-    return (
-        Family.POINTWISE if tagged or name in _POINTWISE or _functional_is_pointwise(name) else Family.SUMMING
-    )
+    return Family.POINTWISE if tagged or name in _POINTWISE or _functional_is_pointwise(name) else Family.SUMMING
 
 
 @functools.cache
 def _functional_is_pointwise(name: str) -> bool:
     # Many in-place and `out=` overloads lack the tag that their functional form has.
     packet = getattr(torch.ops.aten, name, None) if name else None
-    return packet is not None and any(
-        torch.Tag.pointwise in getattr(packet, o).tags for o in packet.overloads()
-    )
+    return packet is not None and any(torch.Tag.pointwise in getattr(packet, o).tags for o in packet.overloads())
+
+
+def is_pointwise(op: str) -> bool:
+    return _functional_is_pointwise(operators.stem(op))
 
 
 def is_exact(op: object) -> bool:
     return stem(op) in _EXACT
 
 
-def terms(
-    name: str, named: Mapping[str, Any], inputs: Sequence[torch.Size], outputs: Sequence[torch.Size]
-) -> int:
+def terms(name: str, named: Mapping[str, Any], inputs: Sequence[torch.Size], outputs: Sequence[torch.Size]) -> int:
     """At most how many terms a summing operator adds up for one result."""
     if name in MATRIX_PRODUCTS:
         return int(named[MATRIX_PRODUCTS[name]].shape[-1]) + 1

@@ -18,13 +18,9 @@ def of_signature(case: Case) -> dict[str, str | bool | float]:
         "requires_grad": case.requires_grad,
     }
     named = operators.named_arguments(static.calls[0])
-    kinds = [item.dtype for item in inputs] or [
-        value for value in named.values() if isinstance(value, torch.dtype)
-    ]
+    kinds = [item.dtype for item in inputs] or [value for value in named.values() if isinstance(value, torch.dtype)]
     main = next((dtype for dtype in kinds if dtypes.inexact(dtype)), None)
-    main = main or next(
-        (dtype for dtype in kinds if dtype is not torch.bool), kinds[0] if kinds else torch.float32
-    )
+    main = main or next((dtype for dtype in kinds if dtype is not torch.bool), kinds[0] if kinds else torch.float32)
     found["dtype"] = dtypes.name(main)
     found |= {f"argument {name}": _class(value) for name, value in named.items()}
     found["mixed dtypes"] = len(set(kinds)) > 1

@@ -58,9 +58,7 @@ def shaken(
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            rows = zip(
-                plain, replay.call(entry, op=formula), replay.call(entry, op=with_rounding), strict=True
-            )
+            rows = zip(plain, replay.call(entry, op=formula), replay.call(entry, op=with_rounding), strict=True)
             return [
                 torch.where(clean.isfinite() & value.isfinite(), value + (moved - clean), value)
                 if dtypes.inexact(value.dtype)
@@ -93,9 +91,7 @@ class _Steps(internals.DispatchMode):
         held = rounded(value, accumulator)
         if not derived:
             # Arithmetic on coordinates is never done in 16 bits, and is exact where its result can be held.
-            return torch.where(
-                held == value, value, self._replay.move(value, self._replay.share(accumulator, "add"))
-            )
+            return torch.where(held == value, value, self._replay.move(value, self._replay.share(accumulator, "add")))
         summing = torch.Tag.pointwise not in op.tags and (op.namespace == "aten" or stem in ("sum", "var"))
         share = self._replay.share(self._dtype, stem) + self._drift * summing
         moved = self._replay.move(value, share, dtypes.smallest(self._dtype))
@@ -107,5 +103,6 @@ class _Steps(internals.DispatchMode):
 @functools.cache
 def _rounds(op: OpOverload) -> bool:
     stem, schema = families.stem(op), internals.parameters(op)
-    moves = op.is_view or stem in _MOVES or families.is_exact(op) or "empty" in stem or stem == "_unsafe_view"
+    exact = families.is_exact(op) and not stem.startswith("clamp")  # whose bounds are rounded
+    moves = op.is_view or stem in _MOVES or exact or "empty" in stem or stem == "_unsafe_view"
     return not (moves or any(item.written for item in schema))

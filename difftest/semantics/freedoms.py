@@ -4,9 +4,7 @@ from difftest.core.case import Case
 from difftest.semantics import operators
 
 # Documented to return a view or a copy, as it suits.
-_VIEW_OR_COPY = frozenset(
-    ("reshape", "reshape_as", "flatten", "ravel", "contiguous", "to", "type_as", "dropout")
-)
+_VIEW_OR_COPY = frozenset(("reshape", "reshape_as", "flatten", "ravel", "contiguous", "to", "type_as", "dropout"))
 
 
 def view_or_copy(case: Case) -> bool:

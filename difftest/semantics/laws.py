@@ -27,9 +27,7 @@ def _number(value: Any) -> torch.Tensor:
     return torch.as_tensor(value, dtype=torch.float64)
 
 
-def _continuous(
-    drawn: torch.Tensor, cdf: Callable[[torch.Tensor], torch.Tensor], size: Any, possible: Any
-) -> Placing:
+def _continuous(drawn: torch.Tensor, cdf: Callable[[torch.Tensor], torch.Tensor], size: Any, possible: Any) -> Placing:
     blur = 4 * dtypes.unit(drawn.dtype) * (drawn.double().abs() + size) + dtypes.smallest(drawn.dtype)
     value = drawn.double()
     below, above = (
@@ -73,9 +71,7 @@ def _exponential(named: Mapping[str, Any], outputs: list[torch.Tensor]) -> Placi
 def _coin(heads: torch.Tensor, chance: torch.Tensor, known: Any, possible: torch.Tensor) -> Placing:
     below, above = torch.where(heads, 1 - chance, 0.0), torch.where(heads, 1.0, 1 - chance)
     known = torch.as_tensor(known)
-    return Placing(
-        below.where(known, 0.0), above.where(known, 1.0), possible & ((above > below) | ~known), True
-    )
+    return Placing(below.where(known, 0.0), above.where(known, 1.0), possible & ((above > below) | ~known), True)
 
 
 def _bernoulli(named: Mapping[str, Any], outputs: list[torch.Tensor]) -> Placing:

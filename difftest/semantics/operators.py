@@ -148,6 +148,4 @@ def with_defaults(call: Call) -> Call:
     if isinstance(call.target, Function):
         return call
     positional = [item for item in parameters(call.target) if not item.keyword_only]
-    return Call(
-        call.target, (*call.args, *(item.default for item in positional[len(call.args) :])), call.kwargs
-    )
+    return Call(call.target, (*call.args, *(item.default for item in positional[len(call.args) :])), call.kwargs)

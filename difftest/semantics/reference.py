@@ -85,9 +85,7 @@ class Reference:
     @cached_property
     def exact(self) -> bool:
         """Whether no operator on the tape computes anything, so that no error is excused."""
-        return all(
-            entry.family in (Family.EXACT, Family.BITS, Family.UNINITIALISED) for entry in self.tape.entries
-        )
+        return all(entry.family in (Family.EXACT, Family.BITS, Family.UNINITIALISED) for entry in self.tape.entries)
 
     @cached_property
     def keeps_subnormals(self) -> bool:
@@ -121,10 +119,7 @@ class Reference:
     @cached_property
     def unsteady(self) -> dict[View, torch.Tensor]:
         """The elements on which eager's own vector and scalar loops disagree, so that it gives no one answer."""
-        runs = [
-            undefined.Looping(self.tape, vector, self._plain.narrow).run(self._views)
-            for vector in (False, True)
-        ]
+        runs = [undefined.Looping(self.tape, vector, self._plain.narrow).run(self._views) for vector in (False, True)]
         found = {}
         for view, *values in zip(self._views, *runs, strict=True):
             a, b = (real(value).double() for value in values)
@@ -143,10 +138,7 @@ class Reference:
                 return {view: ~torch.zeros_like(mask) for view, mask in masks.items()}
             for view, value in zip(self._views, found, strict=True):
                 plain = self.values[view]
-                masks[view] |= (value != plain) & ~(value.isnan() & plain.isnan()) | (
-                    view.storage in replay.spoilt
-                )
+                masks[view] |= (value != plain) & ~(value.isnan() & plain.isnan()) | (view.storage in replay.spoilt)
         return {
-            view: mask.unsqueeze(-1) if dtypes.wide(view.dtype).is_complex else mask
-            for view, mask in masks.items()
+            view: mask.unsqueeze(-1) if dtypes.wide(view.dtype).is_complex else mask for view, mask in masks.items()
         }

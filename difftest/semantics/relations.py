@@ -50,9 +50,7 @@ def with_numpy(op: Any, *args: Any) -> Any:
     import numpy
 
     name = op.__name__.split(".")[0]
-    name = {"mul": "multiply", "div": "divide", "neg": "negative", "mm": "matmul", "bmm": "matmul"}.get(
-        name, name
-    )
+    name = {"mul": "multiply", "div": "divide", "neg": "negative", "mm": "matmul", "bmm": "matmul"}.get(name, name)
     name = "arc" + name[1:] if name[:4] in ("asin", "acos", "atan") else "power" if name == "pow" else name
     with numpy.errstate(all="ignore"):
         result = getattr(numpy, name)(*(a.double().numpy() for a in args))
@@ -71,9 +69,54 @@ RELATIONS = {
     )
 }
 _IN_NUMPY = frozenset(
-    """abs neg exp exp2 expm1 log log2 log10 log1p sqrt reciprocal square sin cos tan sinh cosh tanh asin acos atan
-    asinh acosh atanh floor ceil trunc round mul div pow fmod remainder floor_divide maximum minimum fmax fmin hypot
-    atan2 logaddexp logaddexp2 mm bmm matmul outer""".split()
+    [
+        "abs",
+        "neg",
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "sqrt",
+        "reciprocal",
+        "square",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asin",
+        "acos",
+        "atan",
+        "asinh",
+        "acosh",
+        "atanh",
+        "floor",
+        "ceil",
+        "trunc",
+        "round",
+        "mul",
+        "div",
+        "pow",
+        "fmod",
+        "remainder",
+        "floor_divide",
+        "maximum",
+        "minimum",
+        "fmax",
+        "fmin",
+        "hypot",
+        "atan2",
+        "logaddexp",
+        "logaddexp2",
+        "mm",
+        "bmm",
+        "matmul",
+        "outer",
+    ]
 )
 # The least rank at which the first dimension of the first argument is a batch, and all other arguments are shared.
 _BATCHED = {
@@ -102,21 +145,11 @@ def applicable(case: Case, mutates: bool, eager: bool) -> list[Relation]:
     first, named = case.inputs[call.args[0].index], operators.named_arguments(call)
     if len(first.sizes) >= _BATCHED.get(stem, 99) and first.sizes[0] > 1:
         found.append(with_batch_permuted)
-    floats = (
-        all(item.dtype is first.dtype and item.elements for item in case.inputs)
-        and first.dtype.is_floating_point
-    )
+    floats = all(item.dtype is first.dtype and item.elements for item in case.inputs) and first.dtype.is_floating_point
     if stem == "convolution" and floats:
         pointlike = set(case.inputs[named["weight"].index].sizes[2:]) == {1} == set(named["stride"])
-        found += [as_matrix_product] * (
-            eager and pointlike and not any(named["padding"]) and not named["transposed"]
-        )
+        found += [as_matrix_product] * (eager and pointlike and not any(named["padding"]) and not named["transposed"])
         found += [group_by_group] * (named["groups"] > 1)
-    if (
-        eager
-        and floats
-        and stem in _IN_NUMPY
-        and all(isinstance(value, InputRef) for value in named.values())
-    ):
+    if eager and floats and stem in _IN_NUMPY and all(isinstance(value, InputRef) for value in named.values()):
         found.append(with_numpy)
     return found

@@ -36,9 +36,7 @@ class Replay:
 
     def run(self, views: Sequence[View]) -> list[torch.Tensor]:
         """What these views hold once the whole tape has run."""
-        self.storages = {
-            index: self.start(widen(data), data.dtype) for index, data in self.tape.initial.items()
-        }
+        self.storages = {index: widen(data) for index, data in self.tape.initial.items()}
         default = torch.get_default_dtype()
         torch.set_default_dtype(torch.float64)  # for factories, and integers that an operator promotes
         try:
@@ -47,9 +45,6 @@ class Replay:
         finally:
             torch.set_default_dtype(default)
         return [self.read(view).contiguous() for view in views]
-
-    def start(self, data: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        return data
 
     def compute(self, entry: Entry) -> list[torch.Tensor]:
         """The wide values of `entry.produces`."""
@@ -62,10 +57,7 @@ class Replay:
         if entry.family is not Family.BITS and str(entry.op) not in self.narrow:
             try:
                 results = self._call(entry, adjust, op or entry.op, wide=True)
-                return [
-                    _narrowed(entry, view, result)
-                    for view, result in zip(entry.produces, results, strict=True)
-                ]
+                return [_narrowed(entry, view, result) for view, result in zip(entry.produces, results, strict=True)]
             except Exception:
                 if adjust is not None or op is not None:
                     raise
@@ -78,9 +70,7 @@ class Replay:
             torch.set_default_dtype(default)
 
     def _call(self, entry: Entry, adjust: Adjust | None, op: Any, wide: bool) -> list[torch.Tensor]:
-        written = {
-            id(view): torch.empty(0) for view in entry.reads if any(view == w for w, _ in entry.writes)
-        }
+        written = {id(view): torch.empty(0) for view in entry.reads if any(view == w for w, _ in entry.writes)}
         copies: dict[View, torch.Tensor] = {}
 
         def real(value: Any) -> Any:
@@ -111,9 +101,7 @@ class Replay:
         data, dtype = self.storages[view.storage], self.tape.dtypes[view.storage]
         if view.dtype is not dtype:
             same_numbers = (
-                dtypes.inexact(dtype)
-                and dtypes.inexact(view.dtype)
-                and dtype.to_real() is view.dtype.to_real()
+                dtypes.inexact(dtype) and dtypes.inexact(view.dtype) and dtype.to_real() is view.dtype.to_real()
             )
             data = (
                 _reinterpret(data, dtypes.wide(view.dtype))
@@ -124,9 +112,7 @@ class Replay:
             tensor = data.as_strided(view.shape, view.strides, view.offset + int(data.storage_offset()))
         except RuntimeError:  # the storage was resized
             length = strides.extent(view.shape, view.strides, view.offset)
-            tensor = torch.cat([data, data.new_zeros(length)]).as_strided(
-                view.shape, view.strides, view.offset
-            )
+            tensor = torch.cat([data, data.new_zeros(length)]).as_strided(view.shape, view.strides, view.offset)
         tensor = tensor.conj().resolve_conj() if view.conjugated else tensor
         return -tensor if view.negated else tensor
 
@@ -173,16 +159,12 @@ def _reinterpret(data: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 def _narrowed(entry: Entry, view: View, result: torch.Tensor) -> torch.Tensor:
     """A cast that narrows is part of the function, so it still rounds."""
-    return (
-        rounded(result, view.dtype) if entry.stem in families.CASTS and dtypes.inexact(view.dtype) else result
-    )
+    return rounded(result, view.dtype) if entry.stem in families.CASTS and dtypes.inexact(view.dtype) else result
 
 
 def _as_compared(entry: Entry) -> Adjust | None:
     """Round both sides as eager does before it compares: `eq(x, 0.1)` is true of float32's 0.1."""
-    sides = [
-        torch.empty([0] * len(a.shape), dtype=a.dtype) if isinstance(a, View) else a for a in entry.args[:2]
-    ]
+    sides = [torch.empty([0] * len(a.shape), dtype=a.dtype) if isinstance(a, View) else a for a in entry.args[:2]]
     common = torch.result_type(*sides)
     if not any(dtypes.inexact(view.dtype) for view in entry.reads) and common.is_floating_point:
         common = torch.float32  # the default dtype, which is widened just now

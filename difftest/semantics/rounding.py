@@ -60,9 +60,7 @@ class Rounding(Replay):
 
     def share(self, dtype: torch.dtype, stem: str) -> float:
         """How far the result of one pointwise step may move."""
-        library = (
-            0.0 if stem in families.BASIC else LIBRARY_ROUNDINGS * dtypes.unit(dtypes.accumulator(dtype))
-        )
+        library = 0.0 if stem in families.BASIC else LIBRARY_ROUNDINGS * dtypes.unit(dtypes.accumulator(dtype))
         return max(ROUNDINGS * self.unit(dtype), library)
 
     def noise(self, like: torch.Tensor) -> torch.Tensor:
@@ -84,20 +82,9 @@ class Rounding(Replay):
         moved = tensor * (noise * share).add_(1)
         return moved.addcmul_(noise, tensor.sign(), value=floor) if floor else moved
 
-    def start(self, data: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        kinks = (
-            self.tape.backward_from is not None and self._style.pattern == "random" and self._style.seed % 2
-        )
-        if not kinks or not dtypes.inexact(dtype):
-            return data
-        # At a kink (relu at 0, a tie in max) the derivative from either side is right.
-        return self.move(data, dtypes.unit(dtype) + _FLOAT64_UNIT) + 1e-200 * self.noise(data)
-
     def compute(self, entry: Entry) -> list[torch.Tensor]:
         plain = self.call(entry)
-        dtype = next(
-            (view.dtype for view in (*entry.produces, *entry.reads) if dtypes.inexact(view.dtype)), None
-        )
+        dtype = next((view.dtype for view in (*entry.produces, *entry.reads) if dtypes.inexact(view.dtype)), None)
         if dtype is None or entry.family is Family.BITS:
             return plain
         if self._style.pattern == "narrow":
@@ -116,9 +103,7 @@ class Rounding(Replay):
             ]
         for index, reach in enumerate(cancellation.reach(self, entry, plain)):
             moved[index] = moved[index] + ROUNDINGS * self.noise(moved[index]) * reach.nan_to_num(0.0, 0.0)
-        return [
-            self._result(entry, value, view, drift) for value, view in zip(moved, entry.produces, strict=True)
-        ]
+        return [self._result(entry, value, view, drift) for value, view in zip(moved, entry.produces, strict=True)]
 
     def _drift(self, entry: Entry, dtype: torch.dtype) -> float:
         if entry.family is not Family.SUMMING or entry.stem in families.PRODUCTS:
@@ -134,9 +119,7 @@ class Rounding(Replay):
                 # A whole number is held exactly, and a power or a count must stay whole.
                 if isinstance(value, int) or value.is_integer() or entry.family is Family.SUMMING:
                     return value
-                return value * (
-                    1 + ROUNDINGS * self.unit(dtype) * self._rng.choice((-1, 1)) * self._style.sign
-                )
+                return value * (1 + ROUNDINGS * self.unit(dtype) * self._rng.choice((-1, 1)) * self._style.sign)
             if not dtypes.inexact(view.dtype):
                 return value
             share = ROUNDINGS * min(max(self.unit(view.dtype), self.unit(dtype)), coarsest)
@@ -170,17 +153,13 @@ class Rounding(Replay):
             return plain
         # Rounding by way of float32 is as usual as rounding at once, and differs just beside a tie.
         share = 2 * dtypes.unit(torch.float32)
-        return self._attempt(
-            entry, plain, lambda v, view: self.move(v.double(), share) if view is source else v
-        )
+        return self._attempt(entry, plain, lambda v, view: self.move(v.double(), share) if view is source else v)
 
     def _narrow(self, entry: Entry, plain: list[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
         summing = entry.family is Family.SUMMING
         promotes = entry.family is Family.POINTWISE or entry.stem in ("maximum", "minimum", "clamp")
         tiny = dtypes.limits(dtypes.accumulator(dtype)).tiny
-        lost = (
-            tiny**0.5 if summing and entry.stem not in families.PLAIN_SUMS and self._style.sign < 0 else 0.0
-        )
+        lost = tiny**0.5 if summing and entry.stem not in families.PLAIN_SUMS and self._style.sign < 0 else 0.0
 
         def adjust(value: Any, view: View | None) -> Any:
             if view is None:
@@ -192,9 +171,7 @@ class Rounding(Replay):
             return rounded(value, dtype) if promotes or "dtype" in entry.named else value
 
         results = zip(self._attempt(entry, plain, adjust), entry.produces, strict=True)
-        return [
-            rounded(value, view.dtype) if dtypes.inexact(view.dtype) else value for value, view in results
-        ]
+        return [rounded(value, view.dtype) if dtypes.inexact(view.dtype) else value for value, view in results]
 
     def _attempt(self, entry: Entry, plain: list[torch.Tensor], adjust: Adjust) -> list[torch.Tensor]:
         """The results on adjusted operands, unless the operator refuses them (a probability just over 1)."""

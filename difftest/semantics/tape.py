@@ -77,7 +77,6 @@ class Tape:
     entries: list[Entry] = field(default_factory=list)
     dtypes: list[torch.dtype] = field(default_factory=list)  # of each storage
     initial: dict[int, torch.Tensor] = field(default_factory=dict)  # storages that no entry made
-    backward_from: int | None = None  # the first entry of the backward pass
     escaped: bool = False
     _storages: dict[int, int] = field(default_factory=dict)
     _alive: list[Any] = field(default_factory=list)  # so that no storage's id is used twice
@@ -90,9 +89,7 @@ class Tape:
             self.dtypes.append(tensor.dtype)
             self._alive.append(tensor.untyped_storage())
             if not made:
-                whole = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(
-                    tensor.untyped_storage()
-                )
+                whole = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
                 self.initial[self._storages[key]] = whole.to("cpu", copy=True)
         place = (tensor.shape, tensor.stride(), int(tensor.storage_offset()))
         return View(self._storages[key], tensor.dtype, *place, tensor.is_conj(), tensor.is_neg())
@@ -108,9 +105,7 @@ class Tape:
         with _Escapes(self) if watch_escapes else contextlib.nullcontext(), _Recorder(self):
             yield
 
-    def add(
-        self, op: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], written: Sequence[Any]
-    ) -> Any:
+    def add(self, op: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], written: Sequence[Any]) -> Any:
         """Run `op` and put it on the tape. `written` are the tensors among its arguments that it changes."""
         reads: list[View] = []
 

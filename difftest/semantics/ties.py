@@ -78,9 +78,7 @@ def feeds_on(tape: Tape, entry: Entry) -> int | None:
     if position is None or entry.named.get("stable"):
         return None
     storage = entry.produces[position].storage
-    read = any(
-        view.storage == storage for other in tape.entries if other is not entry for view in other.reads
-    )
+    read = any(view.storage == storage for other in tape.entries if other is not entry for view in other.reads)
     return position if read else None
 
 

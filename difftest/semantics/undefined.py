@@ -34,9 +34,7 @@ class Marking(Replay):
 
     def compute(self, entry: Entry) -> list[torch.Tensor]:
         results = self.call(entry)
-        if (position := ties.feeds_on(self.tape, entry)) is not None and self._has_ties(
-            entry, results, position
-        ):
+        if (position := ties.feeds_on(self.tape, entry)) is not None and self._has_ties(entry, results, position):
             self.spoilt.add(entry.produces[position].storage)
         for hazard in (self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite):
             with contextlib.suppress(RuntimeError, ValueError):  # the operator refused the probing operands
@@ -87,23 +85,18 @@ class Marking(Replay):
         if (
             dtypes.inexact(dtype)
             or not dtype.is_signed
-            or entry.family is Family.EXACT
-            and entry.stem not in ("abs", "neg")
+            or (entry.family is Family.EXACT and entry.stem not in ("abs", "neg"))
         ):
             return []
         indices = [entry.named.get(name) for name in ("index", "indices", "condition")]
 
         def size(magnitudes: bool) -> torch.Tensor:
             def adjust(value: Any, view: View | None) -> Any:
-                if view is None or any(
-                    view is item or (isinstance(item, list) and view in item) for item in indices
-                ):
+                if view is None or any(view is item or (isinstance(item, list) and view in item) for item in indices):
                     return value
                 return value.double().abs() if magnitudes else value.double()
 
-            return self.call(
-                entry._replace(kwargs={k: v for k, v in entry.kwargs.items() if k != "dtype"}), adjust
-            )[0]
+            return self.call(entry._replace(kwargs={k: v for k, v in entry.kwargs.items() if k != "dtype"}), adjust)[0]
 
         ends = torch.iinfo(dtype)
         exact = size(magnitudes=False)
@@ -117,15 +110,11 @@ class Marking(Replay):
         inexact = [view for view in entry.reads if dtypes.inexact(view.dtype)]
         if entry.family is not Family.SUMMING or not inexact or entry.stem in families.STABLE:
             return []
-        narrowest = min(
-            (view.dtype for view in (*inexact, *entry.produces) if dtypes.inexact(view.dtype)), key=_range
-        )
+        narrowest = min((view.dtype for view in (*inexact, *entry.produces) if dtypes.inexact(view.dtype)), key=_range)
         limits = dtypes.limits(dtypes.accumulator(narrowest))
         if entry.stem in families.PRODUCTS or entry.named.get("reduce") in ("prod", "multiply"):
             up = self._on(entry, lambda value: value.abs().nan_to_num(1.0, 1.0).clamp(min=1).to(value.dtype))
-            down = self._on(
-                entry, lambda v: v.abs().nan_to_num(1.0).clamp(max=1).masked_fill(v == 0, 1).to(v.dtype)
-            )
+            down = self._on(entry, lambda v: v.abs().nan_to_num(1.0).clamp(max=1).masked_fill(v == 0, 1).to(v.dtype))
             return [(up[0].abs() > limits.max) | (down[0].abs() < limits.tiny)]
         order = entry.named.get("ord", entry.named.get("p"))
         power = max(abs(order), 1) if isinstance(order, int | float) and math.isfinite(order) else 2
@@ -140,9 +129,7 @@ class Marking(Replay):
 
         if not any(bool(risky(self.read(view)).any()) for view in inexact):
             return []
-        touched = self._on(
-            entry, lambda value: value.nan_to_num(1.0, 1.0, 1.0).masked_fill(risky(value), math.nan)
-        )
+        touched = self._on(entry, lambda value: value.nan_to_num(1.0, 1.0, 1.0).masked_fill(risky(value), math.nan))
         return [result.isnan() for result in touched]
 
     def _nonfinite(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -164,8 +151,7 @@ class Marking(Replay):
                 ** 0.5
             )
             odd = [
-                ~(value.abs() < most) | ((value.abs() < 1 / most) & (value != 0))
-                for value in map(self.read, operands)
+                ~(value.abs() < most) | ((value.abs() < 1 / most) & (value != 0)) for value in map(self.read, operands)
             ]
             if entry.family is Family.SUMMING or len(results) > 1:
                 return [_ANY] * len(results) if any(bool(mask.any()) for mask in odd) else []
@@ -187,9 +173,7 @@ class Marking(Replay):
         return [] if all(bool(value.isfinite().all()) for value in values) else [_ANY] * len(results)
 
     def _on(self, entry: Entry, change: Any) -> list[torch.Tensor]:
-        return self.call(
-            entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value
-        )
+        return self.call(entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value)
 
 
 def _range(dtype: torch.dtype) -> float:
@@ -206,9 +190,7 @@ class Looping(Replay):
 
     def compute(self, entry: Entry) -> list[torch.Tensor]:
         plain = self.call(entry)
-        pointwise = entry.family is Family.POINTWISE or (
-            entry.family is Family.EXACT and "_backward" in entry.stem
-        )
+        pointwise = entry.family is Family.POINTWISE or (entry.family is Family.EXACT and "_backward" in entry.stem)
         if not pointwise or len(plain) > 1 or not entry.reads or not plain[0].numel():
             return plain
         shape, count = plain[0].shape, plain[0].numel()
@@ -217,11 +199,7 @@ class Looping(Replay):
             if view is None:
                 return value
             flat = value.expand(shape).flatten()
-            return (
-                torch.cat([flat, flat[:1].expand(_WIDEST_LOOP)])
-                if self._vector
-                else flat.repeat_interleave(2)[::2]
-            )
+            return torch.cat([flat, flat[:1].expand(_WIDEST_LOOP)]) if self._vector else flat.repeat_interleave(2)[::2]
 
         with contextlib.suppress(RuntimeError, ValueError, IndexError):  # it is not elementwise after all
             return [self.call(entry, adjust)[0][:count].reshape(shape)]

@@ -51,9 +51,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     except UsageError as error:
         message = f"difftest: {error}"
     else:
-        metafunc.parametrize(
-            ("backend", "op"), [(backend, op) for backend, ops in plan.ops.items() for op in ops]
-        )
+        metafunc.parametrize(("backend", "op"), [(backend, op) for backend, ops in plan.ops.items() for op in ops])
         return
     pytest.fail(message, pytrace=False)
 
@@ -71,18 +69,12 @@ def known(pytestconfig: pytest.Config) -> list[Finding]:
     return _plan(pytestconfig).known()
 
 
-def test_operator(
-    backend: str, op: str, worker: Worker, known: list[Finding], request: pytest.FixtureRequest
-) -> None:
+def test_operator(backend: str, op: str, worker: Worker, known: list[Finding], request: pytest.FixtureRequest) -> None:
     config = request.config
     plan, tested = _plan(config), _plan(config).backends[backend]
     own = tested.operators() is not None
-    usual = (_OWN_CASES if own else _UPSTREAM_CASES) * (
-        _FUZZING if config.getoption("--difftest-fuzz") else 1
-    )
-    schedule = Schedule(
-        [op], tested.traits, plan.settings.seed, config.getoption("--difftest-cases") or usual
-    )
+    usual = (_OWN_CASES if own else _UPSTREAM_CASES) * (_FUZZING if config.getoption("--difftest-fuzz") else 1)
+    schedule = Schedule([op], tested.traits, plan.settings.seed, config.getoption("--difftest-cases") or usual)
     summary = Campaign(
         Summary(backends=[planning.info(tested, [op])]), {backend: schedule}, Inline(worker), (), known
     ).run()

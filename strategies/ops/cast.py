@@ -35,9 +35,7 @@ def copy(d: Draw) -> Arguments:
     sources = [dtype for dtype in dtypes.ALL if d.dtype.is_complex or not dtype.is_complex]
     # The functional form writes into a copy with the same strides.
     return {
-        "self": d.tensor(
-            "self", shape, allowed=layouts.DISTINCT if d.written else layouts.DISTINCT - {"far"}
-        ),
+        "self": d.tensor("self", shape, allowed=layouts.DISTINCT if d.written else layouts.DISTINCT - {"far"}),
         "src": d.tensor("src", d.broadcast("src", shape), d.other_dtype("src", sources, 50)),
     }
 

@@ -80,9 +80,7 @@ def convolution(d: Draw) -> Arguments:
     dilation = window("dilation", neural.DILATIONS, general)
     spans, extra = neural.spans(kernel, dilation), zeros
     if transposed:
-        extra = neural.per_dim(
-            d, "output_padding", [range(max(p)) for p in zip(stride, dilation, strict=True)]
-        )
+        extra = neural.per_dim(d, "output_padding", [range(max(p)) for p in zip(stride, dilation, strict=True)])
         lows = [_least_transposed(*dim) for dim in zip(spans, stride, padding, extra, strict=True)]
         d.scale_room(1 / math.prod(stride))
     else:

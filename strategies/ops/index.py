@@ -118,9 +118,7 @@ def advanced(d: Draw) -> Arguments:
         joint, each = _index_shapes(d, {dim: shape[dim] for dim in dims}, unique)
         for dim in range(first, dims[-1] + 1):
             name = f"indices{dim}"
-            indices.append(
-                d.tensor(name, each[dim], _index_dtype(d), _layouts(unique)) if dim in dims else None
-            )
+            indices.append(d.tensor(name, each[dim], _index_dtype(d), _layouts(unique)) if dim in dims else None)
         rest = [size for dim, size in enumerate(shape) if dim not in dims]
         place = first if dims[-1] - first < len(dims) else 0  # indices that are apart move to the front
         result = (*rest[:place], *joint, *rest[place:])

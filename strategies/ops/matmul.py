@@ -35,9 +35,7 @@ def _sizes(d: Draw, first: str, second: str, columns_at: int = -1) -> tuple[int,
 
 
 def _tensor_names(d: Draw) -> list[str]:
-    return [
-        item.name for item in operators.parameters(d.op) if item.type == "Tensor" and not item.keyword_only
-    ]
+    return [item.name for item in operators.parameters(d.op) if item.type == "Tensor" and not item.keyword_only]
 
 
 def _product(d: Draw, left: Shape, right: Shape, result: Shape) -> Arguments:

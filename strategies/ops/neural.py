@@ -131,9 +131,7 @@ def output_mask(d: Draw, possible: Sequence[Any]) -> tuple[bool, ...]:
     return (mask[0] or not any(mask), *mask[1:])
 
 
-def with_gradient(
-    d: Draw, named: Arguments, forward: str = "", allowed: Collection[str] = layouts.ANY
-) -> Arguments:
+def with_gradient(d: Draw, named: Arguments, forward: str = "", allowed: Collection[str] = layouts.ANY) -> Arguments:
     """`named`, and for a backward operator also a gradient for what its forward gives on them."""
     if not d.has("grad_output"):
         return named

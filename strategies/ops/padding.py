@@ -48,9 +48,7 @@ def constant(d: Draw) -> Arguments:
     lows = _least_sizes("constant", amounts)
     shape = d.shape("self", len(lows))
     shape = tuple(map(max, shape, [0] * (len(shape) - len(lows)) + lows))
-    return {"self": d.tensor("self", shape), "pad": amounts} | (
-        {} if d.has("mode") else {"value": d.scalar("value")}
-    )
+    return {"self": d.tensor("self", shape), "pad": amounts} | ({} if d.has("mode") else {"value": d.scalar("value")})
 
 
 def _copying(d: Draw, name: str, mode: str, rank: int) -> Arguments:

@@ -69,7 +69,9 @@ def binary(d: Draw) -> Arguments:
         shape = operands.joint_shape(d, ("self", second))
         first = operands.leading(d, "self", shape)
         dtype = operands.mixed_dtype(d, second)
-        named = {"self": first, second: d.twin(second, first, d.broadcast(second, shape), dtype)}
+        # An operand of rank 0 promotes by rules of its own, which matter only beside another dtype.
+        scalar = dtype is not d.dtype and d.flag(f"{second} has rank 0", 35)
+        named = {"self": first, second: d.twin(second, first, () if scalar else d.broadcast(second, shape), dtype)}
     if d.has("alpha"):
         dtype = operands.promoted(d, named["self"], named[second])
         named["alpha"] = operands.storable(d, "alpha", dtype, finite=True, usual=1)

@@ -33,9 +33,7 @@ def sliding(d: Draw) -> Arguments:
     lows = [
         # A dilated window must not step over the whole input: its maximum and index would be of nothing.
         max(span - 2 * pad - (step - 1) * ceil_mode, gap if pad else 1)
-        for span, pad, step, gap in zip(
-            neural.spans(kernel, dilation), padding, stride, dilation, strict=True
-        )
+        for span, pad, step, gap in zip(neural.spans(kernel, dilation), padding, stride, dilation, strict=True)
     ]
     d.scale_room(1 / math.sqrt(math.prod(kernel)))
     sizes = neural.spatial(d, "self", kernel if d.stem.startswith("avg_pool3d") else lows)
@@ -65,9 +63,7 @@ def adaptive(d: Draw) -> Arguments:
     output = neural.per_dim(d, "output_size", [(1,) if d.dtype.is_complex else pool] * rank)
     sizes = neural.spatial(d, "self", (1,) * rank)
     if d.flag("windows are even", 20):
-        sizes = tuple(
-            -(-size // max(count, 1)) * max(count, 1) for size, count in zip(sizes, output, strict=True)
-        )
+        sizes = tuple(-(-size // max(count, 1)) * max(count, 1) for size, count in zip(sizes, output, strict=True))
     d.scale_room(1 / math.sqrt(max(math.prod(output), 1)))
     named = {"self": _input(d, sizes), "output_size": output}
     return _with_saved(d, named)

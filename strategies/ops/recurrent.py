@@ -44,9 +44,7 @@ def recurrent(d: Draw) -> Arguments:
     batch_first = not going and d.flag("batch_first")
     front = (sum(going),) if going else (batch, steps) if batch_first else (steps, batch)
     cells = [
-        _layer(
-            _GATES[mode], width * directions if cell >= directions else features, hidden, projected, biased
-        )
+        _layer(_GATES[mode], width * directions if cell >= directions else features, hidden, projected, biased)
         for cell in range(layers * directions)
     ]
     weights = [shape for cell in cells for shape in cell]

@@ -97,8 +97,6 @@ def columns(d: Draw) -> Arguments:
     *batch, channels = neural.planes(d, "self", 2)
     if d.stem == "im2col":
         return named | {"self": d.tensor("self", (*batch, channels, *sizes))}
-    windows = math.prod(
-        (size - low) // step + 1 for size, low, step in zip(sizes, lows, named["stride"], strict=True)
-    )
+    windows = math.prod((size - low) // step + 1 for size, low, step in zip(sizes, lows, named["stride"], strict=True))
     shape = (*batch, channels * math.prod(kernel), windows)
     return named | {"self": d.tensor("self", shape), "output_size": sizes}

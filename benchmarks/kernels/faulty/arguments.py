@@ -78,9 +78,7 @@ def conv_one_dilation_for_all(x, weight, bias, stride, padding, dilation, transp
     out = aten.convolution(x, weight, bias, stride, padding, dilation, *rest)
     if transposed or len(set(dilation)) == 1:
         return out
-    larger = aten.convolution(
-        x, weight, bias, stride, padding, spatial([min(dilation)], len(dilation)), *rest
-    )
+    larger = aten.convolution(x, weight, bias, stride, padding, spatial([min(dilation)], len(dilation)), *rest)
     return larger[tuple(slice(size) for size in out.shape)].contiguous()
 
 

@@ -70,9 +70,7 @@ def relu_gradient_at_zero(x):
 @faulty("sigmoid.default", lambda: call(_leaf(randn(40))))
 def sigmoid_saves_in_bfloat16(x):
     """Saves its output in bfloat16 to spare memory."""
-    return _Unary.apply(
-        x, torch.sigmoid, lambda grad, x, out: aten.sigmoid_backward(grad, out.bfloat16().to(x.dtype))
-    )
+    return _Unary.apply(x, torch.sigmoid, lambda grad, x, out: aten.sigmoid_backward(grad, out.bfloat16().to(x.dtype)))
 
 
 @faulty("amax.default", lambda: call(_leaf(values(2.0, 2.0, 1.0)), [0], False))

@@ -114,9 +114,7 @@ def log_softmax_needs_a_dimension(x, dim, half_to_float):
 @faulty("cat.default", lambda: call(list(randn(20, 2)), 0), dtypes=REALS)
 def cat_overflows_pointer_table(tensors, dim):
     """A launch takes 16 pointers, and the second launch is given the first one's again."""
-    sources = [
-        tensors[i % 16].to(t.dtype) if tensors[i % 16].shape == t.shape else t for i, t in enumerate(tensors)
-    ]
+    sources = [tensors[i % 16].to(t.dtype) if tensors[i % 16].shape == t.shape else t for i, t in enumerate(tensors)]
     return torch.cat(sources, dim)
 
 

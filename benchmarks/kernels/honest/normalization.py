@@ -58,9 +58,7 @@ def cross_entropy_fused(x, target, weight, reduction, ignore_index, label_smooth
     dim, counted = min(x.dim() - 1, 1), target != ignore_index
     target = target * counted
     losses = -_log_softmax(wide(x), dim).gather(dim, target.unsqueeze(dim)).squeeze(dim)
-    weights = torch.where(
-        counted, torch.ones_like(losses) if weight is None else wide(weight).take(target), 0
-    )
+    weights = torch.where(counted, torch.ones_like(losses) if weight is None else wide(weight).take(target), 0)
     losses = torch.where(counted, losses * weights, 0)
     return (losses, losses.sum() / weights.sum(), losses.sum())[reduction].to(x.dtype)
 

@@ -17,9 +17,7 @@ def _promoted(x, other):
         require(other.dim() or other.dtype == dtype, "a tensor of rank 0 in the result's dtype")
         require(x.dim() or x.dtype == dtype, "a tensor of rank 0 in the result's dtype")
         return x.to(dtype), other.to(dtype)
-    require(
-        other == 0 or torch.finfo(dtype).tiny <= abs(other) <= torch.finfo(dtype).max, "a scalar in range"
-    )
+    require(other == 0 or torch.finfo(dtype).tiny <= abs(other) <= torch.finfo(dtype).max, "a scalar in range")
     return x, torch.tensor(other, dtype=torch.float64)
 
 

@@ -116,9 +116,7 @@ def _welford(rows):
     while mean.shape[1] > 1:
         half = mean.shape[1] // 2
         parts = [half, half, mean.shape[1] % 2]
-        (n, m, n_odd), (a, b, mean_odd), (s, t, spread_odd) = (
-            v.split(parts, 1) for v in (count, mean, spread)
-        )
+        (n, m, n_odd), (a, b, mean_odd), (s, t, spread_odd) = (v.split(parts, 1) for v in (count, mean, spread))
         delta, share = b - a, m / (n + m)
         count = torch.cat([n + m, n_odd], 1)
         mean = torch.cat([a + delta * share, mean_odd], 1)

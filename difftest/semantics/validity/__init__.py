@@ -51,9 +51,7 @@ def ones(case: Case) -> Values:
 def unsafe(case: Case, values: Values, may_crash: bool) -> Verdict | None:
     """The verdict on a check that must not be run at all."""
     if "aten._cudnn_rnn_backward.default" in case.ops:
-        return Verdict(
-            "unsupported", message="it needs a GPU, and the private buffer of a real cuDNN forward"
-        )
+        return Verdict("unsupported", message="it needs a GPU, and the private buffer of a real cuDNN forward")
     if not may_crash and traps(case, values):
         return Verdict("undecided", message="the least integer divided by -1 is undefined, and kills eager")
     return None

@@ -12,9 +12,7 @@ from difftest.semantics.validity.table import repairs
 _ROUNDINGS = 64
 
 
-def _apply(
-    result: torch.Tensor, where: torch.Tensor, forward: Callable[[torch.Tensor], torch.Tensor]
-) -> None:
+def _apply(result: torch.Tensor, where: torch.Tensor, forward: Callable[[torch.Tensor], torch.Tensor]) -> None:
     """Treat what cannot be a result as the forward's input."""
     result.copy_(torch.where(where, forward(result.double()), result))
 

@@ -51,9 +51,7 @@ def _group_norm(a: SimpleNamespace) -> None:
 
 @repairs("native_layer_norm_backward")
 def _layer_norm(a: SimpleNamespace) -> None:
-    _save(
-        (a.mean, a.rstd), aten.native_layer_norm(a.input, a.normalized_shape, a.weight, a.bias, SAVED_EPS)[1:]
-    )
+    _save((a.mean, a.rstd), aten.native_layer_norm(a.input, a.normalized_shape, a.weight, a.bias, SAVED_EPS)[1:])
 
 
 def _nll_loss(forward: Callable[..., Sequence[torch.Tensor]], a: SimpleNamespace) -> None:

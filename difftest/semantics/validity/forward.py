@@ -59,9 +59,7 @@ def _sorted_sequence(a: SimpleNamespace) -> None:
     sorter = getattr(a, "sorter", None)
     if sorter is None:
         sequence.copy_(ordered)
-    elif not (
-        torch.equal(sorter.sort()[0], order.sort()[0]) and torch.equal(sequence.gather(-1, sorter), ordered)
-    ):
+    elif not (torch.equal(sorter.sort()[0], order.sort()[0]) and torch.equal(sequence.gather(-1, sorter), ordered)):
         sorter.copy_(order)
 
 
