@@ -16,7 +16,7 @@ COLUMNS = {
     "invalid": "invalid",
     "undecided": "undecided",
 }
-_AXES = ("dtypes", "layouts", "values")
+_AXES = ("dtypes", "layouts", "values", "unjudged_dtypes")
 
 
 def of_summary(summary: Summary) -> dict[str, Any]:
@@ -37,7 +37,12 @@ def of_summary(summary: Summary) -> dict[str, Any]:
         "problems": summary.problems,
         # Passes by the share of their budget that they used: over a half, over a quarter, and so on.
         "budget_used": [summary.histogram[index] for index in range(max(summary.histogram, default=-1) + 1)],
+        "no_longer_judged": summary.no_longer_judged,
+        "not_reached": summary.not_reached,
+        "merged": summary.merged,
         "cursors": summary.cursors,
+        "ahead": summary.ahead,
+        "unfinished": summary.unfinished,
     }
 
 
@@ -75,21 +80,24 @@ def of_finding(finding: Finding) -> dict[str, Any]:
         "hits": finding.hits,
         "link": finding.link,
         "caveat": finding.caveat,
-        "errors": list(finding.verdict.evidence.errors),
+        "batch": list(finding.batch),
+        "files": sorted(finding.files),
+        **{
+            name: list(getattr(finding.verdict.evidence, name))
+            for name in ("errors", "sizes", "unreduced_errors", "unreduced_sizes")
+        },
     }
 
 
 def to_summary(report: dict[str, Any]) -> Summary:
     """All but the findings, which have folders of their own."""
-    summary = Summary(
-        report["settings"], report["environment"], [BackendInfo(**one) for one in report["backends"]]
-    )
+    summary = Summary(report["settings"], report["environment"], [BackendInfo(**one) for one in report["backends"]])
     for row in report["operators"]:
         summary.tallies[row["op"], row["backend"]] = Tally(
             row["signatures"],
             row["judged_signatures"],
             Counter({status: row[column] for status, column in COLUMNS.items()}),
-            {(axis, name) for axis in _AXES for name in row[axis]},
+            {(axis, name) for axis in _AXES for name in row.get(axis, ())},
             Counter(row["notes"]),
         )
     summary.fixed, summary.left_out, summary.problems = (
@@ -99,4 +107,6 @@ def to_summary(report: dict[str, Any]) -> Summary:
     )
     summary.histogram = Counter(dict(enumerate(report["budget_used"])))
     summary.seconds, summary.cursors = report["seconds"], report["cursors"]
+    summary.ahead, summary.merged = report.get("ahead", {}), report.get("merged", [])
+    summary.unfinished = [tuple(row) for row in report.get("unfinished", ())]
     return summary

@@ -12,9 +12,7 @@ _TRACKERS = {"ONNX Runtime": "microsoft/onnxruntime", "the exporter's": "microso
 def tracker(finding: Finding) -> str:
     if " or " not in finding.blame:
         for start, name in _TRACKERS.items():
-            if finding.blame.startswith(start) or (
-                start == "ONNX Runtime" and finding.blame.endswith("Provider")
-            ):
+            if finding.blame.startswith(start) or (start == "ONNX Runtime" and finding.blame.endswith("Provider")):
                 return name
     return str(finding.setup.get("tracker", ""))
 
@@ -26,10 +24,8 @@ def _code(text: str, language: str = "") -> list[str]:
 
 def draft(finding: Finding) -> str:
     lines = [f"<!-- A draft for {where}. Search its issues first. -->"] if (where := tracker(finding)) else []
-    lines += [f"# {', '.join(finding.ops)} on {finding.backend}: {_HEADLINES[finding.kind]}", ""]
-    lines += _code(
-        "\n".join([*findings.call_text(finding), *findings.input_text(finding), finding.verdict.message])
-    )
+    lines += [f"# {', '.join(finding.ops)} on {finding.backend}: {HEADLINES[finding.kind]}", ""]
+    lines += _code("\n".join([*findings.call_text(finding), *findings.input_text(finding), finding.verdict.message]))
     if reproducer.SCRIPT in finding.files:
         lines += ["## Reproducer", "", *_code(finding.files[reproducer.SCRIPT].decode(), "python")]
     if others := [name for name in finding.files if name != reproducer.SCRIPT]:
@@ -59,11 +55,13 @@ def draft(finding: Finding) -> str:
         "Note": finding.caveat,
     }
     lines += ["## When it happens", "", *(f"- {name}: {fact}" for name, fact in facts.items() if fact), ""]
+    if finding.flaky and finding.batch:
+        lines += ["It passed alone, and failed among these calls:", "", *_code("\n".join(finding.batch))]
     lines += ["## Environment", "", *(f"- {name}: {value}" for name, value in finding.environment.items())]
     return "\n".join(lines) + "\n"
 
 
-_HEADLINES = {
+HEADLINES = {
     "value": "wrong result",
     "nonfinite": "a NaN or infinity is gained or lost",
     "dtype": "wrong dtype",
