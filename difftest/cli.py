@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import difftest
+from difftest.commands import config, options
 from difftest.core import amounts
 from difftest.core.errors import UsageError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 Many = list[str] | None
 Corpus = Annotated[
     Many,
@@ -31,6 +30,12 @@ Imports = Annotated[
 
 def _option(name: str, metavar: str | None, help: str) -> Any:
     return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+Baseline = Annotated[
+    str | None, _option("--baseline", "REPORT", "Fail if a dtype that this report judged no longer is.")
+]
+ExitZero = Annotated[bool, _option("--exit-zero", None, "Exit with 0 even if there are new findings.")]
 
 
 def _version(asked: bool) -> None:
@@ -51,57 +56,42 @@ def _top(
 
 @app.command()
 def run(
+    context: typer.Context,
     backend: Annotated[
         Many, _option("--backend", "NAME|FILE.py:NAME", "What to test. Default: compiled and onnx.")
     ] = None,
-    op: Annotated[
-        Many, _option("--op", "GLOB", "Operators to test, such as 'aten.add.*'. Default: all.")
-    ] = None,
+    op: Annotated[Many, _option("--op", "GLOB", "Operators to test, such as 'aten.add.*'. Default: all.")] = None,
     exclude_op: Annotated[Many, _option("--exclude-op", "GLOB", "Operators to leave out.")] = None,
     model: Models = None,
     dtype: Annotated[Many, _option("--dtype", "NAME", "Only these dtypes.")] = None,
-    layout: Annotated[
-        Many, _option("--layout", "NAME", "Only these layouts. 'far' crosses 2^31 elements.")
-    ] = None,
+    layout: Annotated[Many, _option("--layout", "NAME", "Only these layouts. 'far' crosses 2^31 elements.")] = None,
     corpus: Corpus = None,
-    device: Annotated[
-        str | None, _option("--device", "DEVICE", "Any torch.device string. Default: cpu.")
-    ] = None,
+    device: Annotated[str | None, _option("--device", "DEVICE", "Any torch.device string. Default: cpu.")] = None,
     imports: Imports = None,
     time: Annotated[
         str | None, _option("--time", "90s|10m|8h", "For the whole campaign. Default: 10m, unless --cases.")
     ] = None,
     cases: Annotated[int | None, _option("--cases", "N", "Signatures for each operator and backend.")] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Default: a new one.")] = None,
-    max_calls: Annotated[int, _option("--max-calls", "N", "Calls in one case. Only 1 is implemented.")] = 1,
+    max_calls: Annotated[int | None, _option("--max-calls", "N", "Calls in one case. Only 1 is implemented.")] = None,
     jobs: Annotated[int | None, _option("--jobs", "N", "Workers. Default: one for each core.")] = None,
-    timeout: Annotated[
-        str | None, _option("--timeout", "30s", "For one run, after which it is a hang.")
-    ] = None,
+    timeout: Annotated[str | None, _option("--timeout", "30s", "For one run, after which it is a hang.")] = None,
     memory: Annotated[
         str | None, _option("--memory", "8G", "For one worker. Default: a share of the machine's.")
     ] = None,
-    full_size: Annotated[
-        bool, _option("--full-size", None, "Replay records at their recorded size.")
-    ] = False,
+    full_size: Annotated[bool, _option("--full-size", None, "Replay records at their recorded size.")] = False,
     precision: Annotated[
         Many, _option("--precision", "[FOR=]NAME", "Allow rounding as in tf32, float16 or bfloat16.")
     ] = None,
     slack: Annotated[
         Many, _option("--slack", "[FOR=]FACTOR", "Widen the budget. FOR is a dtype, or 'gradients'.")
     ] = None,
-    values: Annotated[
-        Many, _option("--values", "[FOR=]KIND", "Only 'finite' values, or 'no-subnormals'.")
-    ] = None,
+    values: Annotated[Many, _option("--values", "[FOR=]KIND", "Only 'finite' values, or 'no-subnormals'.")] = None,
     strict: Annotated[
         bool, _option("--strict", None, "Also judge output strides, signed zeros and bitwise reruns.")
     ] = False,
-    rtol: Annotated[
-        float | None, _option("--rtol", "X", "A flat relative tolerance, in place of the budget.")
-    ] = None,
-    atol: Annotated[
-        float | None, _option("--atol", "X", "A flat absolute tolerance, in place of the budget.")
-    ] = None,
+    rtol: Annotated[float | None, _option("--rtol", "X", "A flat relative tolerance, in place of the budget.")] = None,
+    atol: Annotated[float | None, _option("--atol", "X", "A flat absolute tolerance, in place of the budget.")] = None,
     oracle: Annotated[
         str | None, _option("--oracle", "FILE.py:NAME", "Your own function of (actual, expected).")
     ] = None,
@@ -109,36 +99,42 @@ def run(
     resume: Annotated[bool, _option("--resume", None, "Carry on the campaign in --out.")] = False,
     known: Annotated[Many, _option("--known", "DIR", "Known findings, in place of the shipped ones.")] = None,
     no_known: Annotated[bool, _option("--no-known", None, "Treat every finding as new.")] = False,
-    exit_zero: Annotated[
-        bool, _option("--exit-zero", None, "Exit with 0 even if there are new findings.")
-    ] = False,
+    baseline: Baseline = None,
+    shard: Annotated[
+        str | None, _option("--shard", "I/N", "Only this share of the cases, from 0/N. Needs --seed.")
+    ] = None,
+    scheduler: Annotated[str | None, _option("--scheduler", "ADDRESS", "Run on this Dask cluster's workers.")] = None,
+    no_config: Annotated[bool, _option("--no-config", None, "Ignore [tool.difftest].")] = False,
+    exit_zero: ExitZero = False,
 ) -> None:
-    """Run a campaign."""
-    if known and no_known:
-        raise UsageError("give --known or --no-known, not both")
-    if max_calls != 1:
-        raise UsageError("--max-calls must be 1: programs of several calls are not generated yet")
-    for name, number in (("--cases", cases), ("--jobs", jobs)):
-        if number is not None and number < 1:
-            raise UsageError(f"{name} must be 1 or more")
-    lists = {"backends": backend, "ops": op, "excluded_ops": exclude_op, "models": model, "dtypes": dtype}
-    lists |= {"layouts": layout, "corpus": corpus, "imports": imports, "known": known}
-    leeway = {"precision": _scoped(precision), "slack": _scoped(slack), "values": _scoped(values, join=True)}
-    leeway |= {"strict": strict or None, "rtol": rtol, "atol": atol, "oracle": oracle}
-    given = {name: tuple(items) for name, items in lists.items() if items} | {
-        "device": device,
-        "time": time and amounts.seconds("--time", time),
-        "cases": cases,
-        "seed": seed,
-        "jobs": jobs,
-        "timeout": timeout and amounts.seconds("--timeout", timeout),
-        "memory": memory and amounts.size("--memory", memory),
-        "full_size": full_size or None,
-        "leeway": _set(leeway) or None,
+    """Run a campaign. Options take their defaults from [tool.difftest] in pyproject.toml."""
+    named = {name.replace("_", "-"): value for name, value in context.params.items()} | {"import": imports}
+    typed = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in named.items()
+        if name in options.KINDS and value is not False and value not in (None, (), [])
     }
+    defaults = {} if no_config else config.load()
+    if resume:  # it keeps the settings that it began with
+        defaults = {"exit-zero": defaults.get("exit-zero", False)}
+    chosen = options.combine(defaults, typed)
+    given = options.settings(chosen)
     from difftest.commands import run as command
 
-    _exit(command.run(_set(given) | ({"known": ()} if no_known else {}), out, resume, exit_zero, _console()))
+    _exit(command.run(given, out, resume, chosen.get("exit-zero", False), _console()))
+
+
+@app.command()
+def merge(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The folders of a campaign's shards.")],
+    out: Annotated[Path, _option("--out", "DIR", "A new folder.")],
+    baseline: Baseline = None,
+    exit_zero: ExitZero = False,
+) -> None:
+    """Merge campaigns into one, with one finding for each cause."""
+    from difftest.commands import merge as command
+
+    _exit(command.merge(folders, out, Path(baseline) if baseline else None, exit_zero, _console()))
 
 
 @app.command()
@@ -149,12 +145,19 @@ def replay(
     backend: Annotated[
         Many, _option("--backend", "NAME|FILE.py:NAME", "In place of the one that it was found on.")
     ] = None,
-    device: Annotated[
-        str | None, _option("--device", "DEVICE", "In place of the one that it was found on.")
-    ] = None,
+    device: Annotated[str | None, _option("--device", "DEVICE", "In place of the one that it was found on.")] = None,
     timeout: Annotated[str, _option("--timeout", "30s", "For one run, after which it is a hang.")] = "30s",
+    sanitize: Annotated[
+        bool, _option("--sanitize", None, "Run its repro.py under NVIDIA's compute-sanitizer.")
+    ] = False,
 ) -> None:
     """Run a finding's case again. Exits with 1 while it stands, and 0 once it is fixed."""
+    if sanitize:
+        if backend or device:
+            raise UsageError("--sanitize runs repro.py as it is, so it takes no --backend or --device")
+        from difftest.commands import sanitizer
+
+        _exit(sanitizer.sanitize(finding, _console()))
     seconds = amounts.seconds("--timeout", timeout)
     from difftest.commands import replay as command
 
@@ -166,13 +169,16 @@ def accept(
     findings: Annotated[
         list[Path], typer.Argument(metavar="FINDING...", help="Findings' folders or ids, or whole campaigns.")
     ],
-    known: Annotated[Path | None, _option("--known", "DIR", "Default: difftest-known.")] = None,
+    known: Annotated[
+        Path | None, _option("--known", "DIR", "Default: the first in [tool.difftest], or difftest-known.")
+    ] = None,
     link: Annotated[str, _option("--link", "URL", "Where the bug is tracked.")] = "",
 ) -> None:
     """Make findings known, so that they no longer fail a run."""
+    known = known or Path((config.load().get("known") or ["difftest-known"])[0])
     from difftest.commands import accept as command
 
-    _exit(command.accept(findings, known or Path("difftest-known"), link, _console()))
+    _exit(command.accept(findings, known, link, _console()))
 
 
 @app.command("corpus")
@@ -201,20 +207,6 @@ def backends(device: Annotated[str, _option("--device", "DEVICE", "Default: cpu.
     from difftest.commands import listing
 
     listing.backends(device, _console())
-
-
-def _scoped(items: list[str] | None, join: bool = False) -> Any:
-    """`["2", "gradients=4"]` is `{"all": "2", "gradients": "4"}`."""
-    found: dict[str, str] = {}
-    for item in items or ():
-        scope, _, value = item.rpartition("=")
-        scope = scope or "all"
-        found[scope] = f"{found[scope]},{value}" if join and scope in found else value
-    return found or None
-
-
-def _set(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def _console() -> "Console":

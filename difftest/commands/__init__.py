@@ -1,1 +1,1 @@
-"""What each command of the command line does. Imported only once one runs, since they need torch."""
+"""What each command of the command line does. All but `config` and `options` need torch."""

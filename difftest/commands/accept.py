@@ -55,9 +55,7 @@ def _within(path: Path) -> list[Path]:
 
 
 def _refusal(finding: Finding) -> str:
-    why = (
-        "it is flaky" if finding.flaky else "its campaign ended first; --resume with more --time tries again"
-    )
+    why = "it is flaky" if finding.flaky else "its campaign ended first; --resume with more --time tries again"
     return (
         f"{finding.id} cannot be accepted: its triggers are not learnt ({why}), "
         "so its failures could not be told from new ones."
@@ -66,9 +64,7 @@ def _refusal(finding: Finding) -> str:
 
 def _keep(file: Path, finding: Finding, known: Path, link: str, held: dict[Path, Finding]) -> str:
     for there, other in held.items():
-        if other.triggers == finding.triggers and other.resembles(
-            finding.backend, finding.stem, finding.verdict
-        ):
+        if other.triggers == finding.triggers and other.resembles(finding.backend, finding.stem, finding.verdict):
             if not link or link == other.link:
                 return f"already known: {other.id}"
             store.copy_finding(there, there.parent, link=link)

@@ -7,6 +7,7 @@ import json
 import os
 import secrets
 import signal
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,56 +15,73 @@ from rich.console import Console
 from rich.text import Text
 
 from difftest.core.errors import UsageError
+from difftest.core.finding import Finding
 from difftest.core.summary import Summary
 from difftest.engine import settings as planning
 from difftest.engine import store
+from difftest.engine.baseline import Baseline
 from difftest.engine.campaign import Campaign
-from difftest.engine.pools import Processes
+from difftest.engine.cluster import Cluster
+from difftest.engine.pools import Pool, Processes
 from difftest.engine.settings import Settings
 from difftest.report.terminal import Terminal
 
 DEFAULT_SECONDS = 600.0
 # A resumed campaign may be given more time, or another machine's worth of workers; the rest made its cursors.
-_MAY_CHANGE = ("time", "cases", "jobs", "timeout", "memory", "known")
+_MAY_CHANGE = ("time", "cases", "jobs", "timeout", "memory", "known", "baseline", "scheduler")
 
 
 def run(given: dict[str, Any], out: Path | None, resume: bool, exit_zero: bool, console: Console) -> int:
     """`given` holds the fields of `Settings` that the user set."""
-    earlier = store.read_campaign(out) if resume and out and (out / store.REPORT).exists() else None
-    settings = _resumed(earlier, given) if earlier else _fresh(given)
-    plan = planning.plan(settings)
-    known = plan.known()
-    with (
-        contextlib.closing(store.Store(out, resume)) as folder,
-        contextlib.closing(Terminal(console, folder.folder)) as terminal,
-    ):
+    with contextlib.ExitStack() as stack:
+        # A folder is held before it is read, and a new one is not made until all else is known to be right.
+        folder = stack.enter_context(contextlib.closing(store.Store(out, resume=True))) if resume else None
+        earlier = store.read_campaign(folder.folder) if folder else None
+        settings = _resumed(earlier, given) if earlier else _fresh(given)
+        baselines = [Baseline.read(Path(settings.baseline))] if settings.baseline else []
+        plan = planning.plan(settings)
+        known = plan.known()
+        pool: Pool | None = None
+        if settings.scheduler:
+            pool = stack.enter_context(contextlib.closing(Cluster(settings)))
+        folder = folder or stack.enter_context(contextlib.closing(store.Store(out)))
+        terminal = stack.enter_context(contextlib.closing(Terminal(console, folder.folder)))
         summary = earlier or plan.summary()
         summary.settings = settings.to_json()
+        _mark_known(summary, known)
+        schedules = plan.schedules(summary)
         console.print(Text(_opening(summary, settings, folder.folder)), soft_wrap=True)
-        pool = Processes(
-            functools.partial(planning.worker, settings, folder.scratch), settings.jobs, plan.device
-        )
-        # The store listens first, so that nothing is announced before it is safe.
-        campaign = Campaign(summary, plan.schedules(summary), pool, [folder, terminal], known, settings.time)
-        if not earlier and settings.known:
+        if pool is None:
+            make = functools.partial(planning.worker, settings, folder.scratch)
+            pool = stack.enter_context(contextlib.closing(Processes(make, settings.jobs, plan.device)))
+        # The store listens before the terminal, so that nothing is announced before it is safe.
+        campaign = Campaign(summary, schedules, pool, [*baselines, folder, terminal], known, settings.time)
+        if settings.known:
             campaign.replay_known()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(
-                number, lambda number, _: campaign.stop(f"interrupted by {signal.Signals(number).name}")
-            )
+            usual = signal.signal(number, lambda one, _: campaign.stop(f"interrupted by {signal.Signals(one).name}"))
+            stack.callback(signal.signal, number, usual)
         campaign.run()
     return status(summary, exit_zero)
 
 
 def status(summary: Summary, exit_zero: bool) -> int:
-    if summary.new and not exit_zero:
+    if (summary.new or summary.no_longer_judged) and not exit_zero:
         return 1
-    return (
-        3 if summary.problems or summary.silent_backends() or summary.stopped.startswith("could not") else 0
-    )
+    return 3 if summary.problems or summary.silent_backends() or summary.stopped else 0
+
+
+def _mark_known(summary: Summary, known: Sequence[Finding]) -> None:
+    """Those accepted since an earlier run, or that it stored after its last report."""
+    by_id = {one.id: one for one in known}
+    for finding in summary.findings.values():
+        if (same := by_id.get(finding.id)) and same.triggers == finding.triggers:
+            finding.known, finding.link = True, same.link
 
 
 def _fresh(given: dict[str, Any]) -> Settings:
+    if "shard" in given and "seed" not in given:
+        raise UsageError("--shard needs --seed, the same for every shard, since they share out its cases")
     usual = {
         "seed": secrets.randbelow(10**6),
         "jobs": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
@@ -74,6 +92,8 @@ def _fresh(given: dict[str, Any]) -> Settings:
 
 
 def _resumed(earlier: Summary, given: dict[str, Any]) -> Settings:
+    if earlier.merged:
+        raise UsageError(f"a merged campaign cannot resume. Resume its parts: {' '.join(earlier.merged)}")
     old = Settings.from_json(earlier.settings)
     for name, value in given.items():
         if name not in _MAY_CHANGE and json.dumps(value) != json.dumps(getattr(old, name)):
@@ -90,5 +110,7 @@ def _resumed(earlier: Summary, given: dict[str, Any]) -> Settings:
 def _opening(summary: Summary, settings: Settings, folder: Path) -> str:
     ops = {op for backend in summary.backends for op in backend.ops}
     names = ", ".join(backend.name for backend in summary.backends)
-    where = f"{settings.device}, {settings.jobs} job{'s' * (settings.jobs > 1)}, seed {settings.seed}"
+    workers = settings.scheduler or f"{settings.jobs} job{'s' * (settings.jobs > 1)}"
+    where = f"{settings.device}, {workers}, seed {settings.seed}"
+    where += ", shard {}/{}".format(*settings.shard) * (settings.shard[1] > 1)
     return f"Testing {len(ops)} operator{'s' * (len(ops) > 1)} on {names} ({where}) into {folder}"

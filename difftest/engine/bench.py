@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from difftest.core import dtypes
 from difftest.core.traits import Traits
 from difftest.core.verdict import Verdict, fail
 from difftest.engine.sandbox import BUILD_SECONDS, Died, InProcess, Sandbox
@@ -88,6 +89,7 @@ class Bench:
                 result.failures = self.ask("post_mortem", trial, death.doing.check, verdict)
         if result.failures:
             result.last = result.failures[0].verdict
+            result.exercised = {("dtypes", dtypes.name(one.dtype)) for one in result.failures[0].case.inputs}
             result.signatures = result.judged = {result.failures[0].case.digest}
         else:
             who = "eager" if stage is Stage.EAGER else "the reference"

@@ -12,6 +12,10 @@ from difftest.engine import processes
 from difftest.engine.tasks import Task, Worker
 
 
+class PoolGone(Exception):
+    """There are no workers left, and none is likely to come."""
+
+
 class Pool(Protocol):
     @property
     def idle(self) -> int:
@@ -56,7 +60,7 @@ class Processes:
         self._last: dict[int, str] = {}
 
     def _start(self, number: int) -> processes.Child:
-        return processes.Child(self._starter, _serve, self._make, number)
+        return processes.Child(self._starter, serve, self._make, number)
 
     @property
     def idle(self) -> int:
@@ -94,7 +98,7 @@ class Processes:
             child.kill()
 
 
-def _serve(connection: Connection, make: Callable[[int], Worker], number: int) -> None:
+def serve(connection: Connection, make: Callable[[int], Worker], number: int) -> None:
     torch.set_num_threads(1)
     worker = make(number)
     try:

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
 import warnings
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -37,10 +38,18 @@ class Child:
 
     def __init__(self, starter: Any, main: Callable[..., None], *arguments: Any) -> None:
         self.connection, theirs = starter.Pipe()
-        self.process = starter.Process(target=_enter, args=(os.getpid(), main, theirs, *arguments))
+        self.process = starter.Process(target=enter, args=(os.getpid(), main, theirs, *arguments))
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forking with threads
             self.process.start()
         theirs.close()
+        # What it starts stays in its process group, which this ends even if we are killed with no warning.
+        self._sweeper = subprocess.Popen(
+            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self.process.pid}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
     def memory(self) -> int:
         try:
@@ -50,25 +59,38 @@ class Child:
 
     def kill(self) -> None:
         """With everything that it started, such as a C++ compiler."""
-        family: list[psutil.Process] = []
-        if self.process.is_alive():
-            with contextlib.suppress(psutil.Error):
-                family = psutil.Process(self.process.pid).children(recursive=True)
-        self.process.kill()
-        for member in family:
-            with contextlib.suppress(psutil.Error):
-                member.kill()
+        if self.connection.closed:
+            return
+        kill_family(self.process.pid, self.process.is_alive())
         self.process.join()
         self.connection.close()
+        self._sweeper.kill()
+        with self._sweeper:
+            self._sweeper.wait()
 
 
-def _enter(parent: int, main: Callable[..., None], connection: Connection, *arguments: Any) -> None:
+def kill_family(pid: int, alive: bool) -> None:
+    """A child that went through `enter`: its group holds its orphans, and its tree those that left the group."""
+    family = []
+    if alive:
+        with contextlib.suppress(psutil.Error):
+            family = [leader := psutil.Process(pid), *leader.children(recursive=True)]
+    for member in family:
+        with contextlib.suppress(psutil.Error):
+            member.kill()
+    for group in {pid, *(member.pid for member in family)}:
+        with contextlib.suppress(OSError):  # most lead no group
+            os.killpg(group, signal.SIGKILL)
+
+
+def enter(parent: int, main: Callable[..., None], connection: Connection, *arguments: Any) -> None:
+    # A job scheduler signals every process of a job. Stopping is the campaign's to do: a sandbox that
+    # died of it would look like a crash.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    os.setpgid(0, 0)
     with contextlib.suppress(OSError, AttributeError):  # Linux only; elsewhere the closed pipe ends it
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # Ctrl-C reaches the whole group, and is the parent's to handle
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if os.getppid() == parent:
         with contextlib.suppress(EOFError, BrokenPipeError, ConnectionResetError):
             main(connection, *arguments)

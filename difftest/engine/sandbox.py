@@ -29,6 +29,8 @@ Labs = Callable[[], Mapping[str, Lab]]
 
 # A process's first compilation also probes the CPU and precompiles headers, which takes minutes on a busy machine.
 BUILD_SECONDS = 600.0
+# However short the timeout, eager has this long: its first call in a process loads much of torch.
+_EAGER_SECONDS = 10.0
 # Compiled modules are never unloaded, so a sandbox is replaced once it has grown by this much.
 _GROWTH_BYTES = 1 << 30
 _CACHE_BYTES = 1 << 29
@@ -141,7 +143,7 @@ class Sandbox:
         while not child.connection.poll(_POLL_SECONDS):
             doing, now = self._slate.read(), time.monotonic()
             limit = self.timeout if doing.stage is Stage.BACKEND else max(self.timeout, BUILD_SECONDS)
-            limit = max(self.timeout, self._limits.timeout) if doing.stage is Stage.EAGER else limit
+            limit = max(self.timeout, self._limits.timeout, _EAGER_SECONDS) if doing.stage is Stage.EAGER else limit
             if now > deadline:
                 raise OutOfTime
             if now - doing.since > limit:

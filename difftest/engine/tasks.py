@@ -54,6 +54,18 @@ class Explore(Task):
 class ReplayKnown(Explore):
     known: Sequence[str] = ()  # the id behind each item
 
+    def perform(self, bench: Bench) -> None:
+        # Batching changes fusion, so only a pass alone says "fixed".
+        for index, result in dict(bench.examine(self.items)).items():
+            trial = self.items[index]
+            assert isinstance(trial, Trial)
+            self.results[index] = result if result.failures else bench.one(trial)
+
+
+@dataclass
+class Revisit(Explore):
+    """Tickets that an earlier run counted, but whose failures it did not see to the end."""
+
 
 @dataclass
 class Confirm(Task):
