@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from difftest.backends import Backend, Compiled, Eager, Kernels, Onnx, registry
+from difftest.backends import Backend, Compiled, Eager, Extension, Kernels, Onnx, registry
 from difftest.core import literals, loading
 from difftest.core.case import Case
 from difftest.core.errors import UsageError
@@ -16,8 +16,7 @@ _CLASSES: dict[str, type[Backend]] = {kind.__name__: kind for kind in (Compiled,
 def of(backend: Backend, op: str) -> dict[str, Any]:
     """Empty where the backend cannot be had from a file."""
     with contextlib.suppress(loading.NotImportable, TypeError):
-        if type(backend) is Kernels:
-            kernel = next(kernel for target, kernel in backend.kernels.items() if str(target) == op)
+        if isinstance(backend, Kernels) and (kernel := backend.kernel_for(op)) and _plain(backend):
             refuses = [f"{kind.__module__}:{kind.__qualname__}" for kind in backend.refuses]
             how = {
                 "name": backend.name,
@@ -33,6 +32,11 @@ def of(backend: Backend, op: str) -> dict[str, Any]:
         if backend.name in registry.names():
             return {"spec": backend.name}
     return {}
+
+
+def _plain(backend: Kernels) -> bool:
+    """Whether its kernels are all that there is to it."""
+    return type(backend) is Kernels or isinstance(backend, Extension)
 
 
 def backend(setup: Mapping[str, Any], case: Case) -> Backend:

@@ -1,0 +1,46 @@
+"""`cuda-ext`: CUDA kernels that ship with difftest. Without a GPU, the same kernel bodies run on the host."""
+
+from pathlib import Path
+
+from difftest.backends.extension import Extension
+from difftest.core.case import Case, InputRef
+from difftest.core.traits import Traits
+from difftest.semantics import operators
+
+SOURCES = Path(__file__).parent / "csrc"
+_CONVOLUTION = "aten.convolution.default"
+_KERNELS = {
+    _CONVOLUTION: "convolution",
+    "aten._softmax.default": "softmax",
+    "aten.layer_norm.default": "layer_norm",
+    "aten.logaddexp.default": "logaddexp",
+    "aten.rms_norm.default": "rms_norm",
+    "difftest.rotary_embedding.default": "rotary_embedding",
+}
+
+
+class _Bundled(Extension):
+    traits = Traits(gradients=False)
+
+    def wants(self, case: Case) -> bool:
+        """Most convolutions that are drawn would only be declined."""
+        if case.ops != (_CONVOLUTION,):
+            return True
+        named = operators.named_arguments(case.calls[0])
+        weight: InputRef = named["weight"]
+        pointwise = case.inputs[weight.index].sizes[2:] == (1, 1)
+        return pointwise and not named["transposed"] and not any(named["padding"])
+
+
+def bundled(sources: Path = SOURCES) -> Extension:
+    """`sources` may be an edited copy of the folder."""
+    return _Bundled(
+        [sources / "operators.cpp", sources / "launch.cu"],
+        _KERNELS,
+        name="cuda-ext",
+        host=True,
+        # More than -O1 would mostly be spent on ATen's templates.
+        extra_cflags=["-O1"],
+        # Line numbers for compute-sanitizer, at no cost in speed.
+        extra_cuda_cflags=["-O3", "-lineinfo"],
+    )
