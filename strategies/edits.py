@@ -37,7 +37,8 @@ def _smaller(size: int, low: int) -> list[int]:
     if size == 0:
         return [max(low, 1), max(low, 2)]
     below = [step for step in _LADDER if max(low, 1) <= step < size]
-    return sorted({*below[:2], *below[len(below) // 2 :][:1], *below[-1:], *([low] if 1 < low < size else [])})
+    odd = [step for step in below if step % 2][-1:]  # a fault in a loop's tail passes at every round size
+    return sorted({*below[:2], *below[len(below) // 2 :][:1], *below[-1:], *odd, *([low] if 1 < low < size else [])})
 
 
 def sweeps(choices: Mapping[str, Choice]) -> Iterator[Edit]:

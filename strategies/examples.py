@@ -93,9 +93,11 @@ class FromExamples(Generator):
 
     def own(self, index: int) -> Drawn:
         """An example as it was given, with the answers that reduce it."""
-        choices = Choices(given={"example": index}, faithful=True)
-        self.call(choices, None)
         case = self._examples()[index]
+        choices = Choices(given={"example": index, "requires_grad": case.requires_grad}, faithful=True)
+        called = self.call(choices, None)
+        if case.requires_grad:  # or no smaller case would have gradients to get wrong
+            self._with_gradients(called, choices)
         return Drawn(self.op, self.adapt(case) if self.adapt else case, (choices.answers(),), (choices.made,))
 
     def call(self, choices: Choices, record: Record | None) -> Case:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from difftest.core import literals, strides
+from difftest.core import internals, literals, strides
 from difftest.core.strides import Shape
 
 # The exact values of one step's inputs: a dense CPU tensor for each.
@@ -93,7 +93,8 @@ class Function:
         if isinstance(function, torch.nn.Module):
             module = copy.deepcopy(function)
             return cls("model", module, tuple((buffer, buffer.clone()) for buffer in module.buffers()))
-        name = getattr(function, "__name__", type(function).__name__)
+        operator = internals.custom_operator(function)
+        name = str(operator).split(".")[1] if operator else getattr(function, "__name__", type(function).__name__)
         return cls(name if name.isidentifier() else "function", function)
 
     def rewind(self) -> None:

@@ -112,6 +112,11 @@ def custom_operator(thing: object) -> OpOverload | None:
     return thing._opoverload if isinstance(thing, torch.library.CustomOpDef) else None
 
 
+def defining_function(thing: object) -> object:
+    """The function that `torch.library.custom_op` wrapped, which says where it lives; else the thing itself."""
+    return thing._init_fn if isinstance(thing, torch.library.CustomOpDef) else thing
+
+
 def with_python_warnings(work: Callable[[], Any]) -> Any:
     """`torch.ops` prints C++ warnings straight to stderr, unless one of torch's own functions is under way."""
     results = []

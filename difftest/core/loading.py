@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from difftest.core.errors import UsageError, first_line, unknown
-from difftest.core.internals import OpOverload, OpOverloadPacket
+from difftest.core.internals import OpOverload, OpOverloadPacket, defining_function
 
 
 class NotImportable(Exception):
@@ -100,8 +100,9 @@ class Location:
         if inspect.isclass(owner):  # `MyFunction.apply`
             found = cls.of(owner)
             return cls(found.path, f"{found.name}.{target.__name__}", found.module)
-        name = getattr(target, "__qualname__", type(target).__name__)
-        module = sys.modules.get(getattr(target, "__module__", None) or "")
+        defined = defining_function(target)
+        name = getattr(defined, "__qualname__", type(target).__name__)
+        module = sys.modules.get(getattr(defined, "__module__", None) or "")
         path = getattr(module, "__file__", None)
         if module is None or path is None:
             raise NotImportable(f"{name} is not defined in a file")
