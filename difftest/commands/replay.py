@@ -68,9 +68,7 @@ def judge(finding: Finding, spec: str | None, device: str | None, timeout: float
         tempfile.TemporaryDirectory() as scratch,
         contextlib.closing(Sandbox(lab, where, Path(scratch), Limits(timeout))) as host,
     ):
-        return Bench(host, "replay").one(trial).last or Verdict(
-            "undecided", message="the build cannot serve these sizes"
-        )
+        return Bench(host, "replay").one(trial).last
 
 
 def _labs(finding: Finding, spec: str | None, device: str | None) -> dict[str, Lab]:

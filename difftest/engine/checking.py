@@ -85,7 +85,7 @@ class Search:
         case, values = self._adapted(*self._example((tuple(args), dict(kwargs))))
         with self._worker() as worker:
             result = worker.bench(self._backend.name).one(self._trial(Drawn(self._subject.op, case), values))
-        verdict = result.last or Verdict("undecided", message="the build cannot serve these sizes")
+        verdict = result.last
         info = settings.info(self._backend, [])
         notes = [
             *info.notes,
@@ -241,9 +241,9 @@ class Search:
     def _own_example(self, worker: Worker, trial: Trial) -> list[Failure]:
         __tracebackhide__ = True
         result = worker.bench(self._backend.name).one(trial)
-        if result.last and result.last.status == "invalid":
+        if result.last.status == "invalid":
             raise UsageError(f"{self._subject.op} rejects one of your examples: {result.last.message}")
-        if result.last and result.last.status == "unsupported":
+        if result.last.status == "unsupported":
             raise Mismatch(f"{self._backend.name} refuses one of your own examples: {result.last.message}", "error")
         return result.failures
 

@@ -9,7 +9,7 @@ import torch
 
 from difftest import oracles
 from difftest.backends.base import Backend, Build, Job, NeedsRebuild
-from difftest.core import dtypes
+from difftest.core import dtypes, source
 from difftest.core.case import Case, InputRef
 from difftest.core.errors import first_line
 from difftest.core.finding import Sample
@@ -34,7 +34,7 @@ _REFUSALS_BELIEVED = 3
 _RETRY_EVERY = 8
 
 
-@dataclass
+@dataclass(eq=False)
 class _Progress:
     """One trial on its way through a build."""
 
@@ -121,7 +121,7 @@ class Examiner:
             running = self._build(batch, alone)
         except Exception as error:
             if len(batch) > 1:
-                yield from self._split(batch)
+                yield from self._split(batch, source.suspect(error))
                 return
             running = Runner(self.backend, _Broken(error), self.device, self.slate)
         for position in range(max(len(progress.trial.checks) for progress in batch)):
@@ -131,18 +131,23 @@ class Examiner:
             if result.judged:
                 result.notes.update(running.build.notes(slot))
                 self._supported.add(progress.key)
-            elif result.last and result.last.status == "unsupported" and self.backend.traits.batch > 1:
+            elif result.last.status == "unsupported" and self.backend.traits.batch > 1:
                 self._refused[progress.key] += 1
                 self._reasons[progress.key] = result.last
             yield progress.index, result
 
-    def _split(self, batch: list[_Progress]) -> Iterator[tuple[int, Result]]:
+    def _split(self, batch: list[_Progress], suspect: int | None) -> Iterator[tuple[int, Result]]:
         """A batch that did not build. Operators that prove to be at fault are kept apart from then on."""
-        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-            yield from self._batch(half)
-            last = half[0].result.last
-            if len(half) == 1 and last and (last.status == "unsupported" or last.kind == "error"):
-                self._spoilers.add(half[0].result.op)
+        ops = list(dict.fromkeys(progress.result.op for progress in batch))
+        if suspect is not None and suspect < len(batch):
+            apart = [p for p in batch if p.result.op == batch[suspect].result.op] if len(ops) > 1 else [batch[suspect]]
+        else:
+            apart = [p for p in batch if p.result.op in ops[: len(ops) // 2]] or batch[: len(batch) // 2]
+        for part in (apart, [progress for progress in batch if progress not in apart]):
+            yield from self._batch(part)
+            last = part[0].result.last
+            if len(part) == 1 and (last.status == "unsupported" or last.kind == "error"):
+                self._spoilers.add(part[0].result.op)
 
     def _build(self, batch: list[_Progress], alone: bool) -> Runner:
         only = batch[0].case if len(batch) == 1 else None
@@ -218,7 +223,7 @@ class Examiner:
         except Exception as error:  # a repair runs the forward, which may refuse
             self._note(progress, position, errors.of_eager(error))
             return None
-        if problem := validity.unsafe(case, sample.values, self.may_crash and traits.is_eager):
+        if (problem := validity.unsafe(case, sample.values, self.may_crash and traits.is_eager)) is not None:
             self._note(progress, position, problem)
             return None
         taken = baseline.take(case, sample.values, self.device, traits.autocast, sample.seed)

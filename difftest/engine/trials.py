@@ -61,7 +61,8 @@ class Result:
     op: str
     counts: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
-    last: Verdict | None = None
+    # A sequence may leave none of its checks judged.
+    last: Verdict = Verdict("undecided", message="the build cannot serve these sizes")  # noqa: RUF009
     # The features of checks that passed; not kept while exploring.
     passes: list[Features] = field(default_factory=list)
     # A hash of each static signature that was checked, and of those that were judged.
@@ -73,6 +74,11 @@ class Result:
     notes: Counter[str] = field(default_factory=Counter)
     # Passes by the share of their budget that they used: all of it, a half, a quarter, and so on.
     histogram: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def verdict(self) -> Verdict:
+        # Not `last or ...`: a verdict is true only for a pass.
+        return Verdict("undecided", message="the build cannot serve these sizes") if self.last is None else self.last
 
 
 def calls_of(trials: Sequence[Trial | None]) -> tuple[str, ...]:
