@@ -1,7 +1,7 @@
 """The one place where numbers are compared: a tensor against its reference, under the error budget."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -39,7 +39,7 @@ class Assessment:
     status: str
     message: str = ""
     nonfinite: bool = False
-    evidence: Evidence = Evidence()
+    evidence: Evidence = field(default=Evidence())
     accuracy: Accuracy | None = None
     used: float = 0.0
 
@@ -353,10 +353,10 @@ def _users_own(check: Check, subject: Subject, actual: torch.Tensor) -> Assessme
             if said is None or bool(said):
                 return _PASS
             why = "it returned False"
-        except AssertionError as error:
-            why = " ".join(str(error).split())[:200]
-        evidence = Evidence("oracle", subject.kind, subject.position)
-        return Assessment("fail", f"your oracle rejects {check.label(subject)}: {why}", evidence=evidence)
+        except AssertionError as complaint:
+            why = " ".join(str(complaint).split())[:200]
+        asked = Evidence("oracle", subject.kind, subject.position)
+        return Assessment("fail", f"your oracle rejects {check.label(subject)}: {why}", evidence=asked)
     budget = (leeway.atol or 0.0) + (leeway.rtol or 0.0) * found.expected.abs().nan_to_num(0.0, 0.0)
     error = (found.actual - found.expected).abs()
     wrong = ~((error <= budget) | _same(found.actual, rounded(found.expected, actual.dtype.to_real())))

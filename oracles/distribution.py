@@ -14,11 +14,12 @@ from difftest.semantics import laws, operators
 
 # The chance that one check accuses an honest generator: a billion checks raise no alarm 999 times in 1,000.
 FALSE_ALARM = 1e-12
-# Enough to see a distribution function that is off by 0.06 anywhere.
+# Enough to see a distribution function that is off by 0.06 in the middle, or a missing tail.
 _DRAWS = 6000
 _MOST_RUNS = 64
 # A 16-bit uniform number has only 256 to 2,048 values to compare a probability with.
-_COARSENESS = 0.01
+_COARSENESS = 0.006
+_QUANTILES = torch.linspace(0.02, 0.98, 49, dtype=torch.float64)
 
 
 def _law(check: Check) -> laws.Law | None:
@@ -57,17 +58,24 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
         spot = torch.rand(below.shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
         below = above = below + spot * (above - below)
     count = below.numel()
-    ranks = torch.arange(1, count + 1) / count
-    gap = max(
-        float((ranks - above.flatten().sort().values).max()),
-        float((below.flatten().sort().values - ranks).max()),
+    # The share of draws under each quantile is at least the first of these, and at most the second.
+    least = torch.searchsorted(above.flatten().sort().values, _QUANTILES) / count
+    most = torch.searchsorted(below.flatten().sort().values, _QUANTILES) / count
+    surprise = count * torch.maximum(
+        _divergence(least, _QUANTILES + _COARSENESS) * (least > _QUANTILES + _COARSENESS),
+        _divergence(most, _QUANTILES - _COARSENESS) * (most < _QUANTILES - _COARSENESS),
     )
-    # The Dvoretzky-Kiefer-Wolfowitz bound, in the form that holds for draws from unequal distributions.
-    bound = math.sqrt(math.log(2 * math.e / FALSE_ALARM) / (2 * count)) + _COARSENESS
-    if gap > bound:
-        message = f"over {count} draws its distribution function is off by {gap:.2f}, where chance explains {bound:.2f}"
+    # Chernoff's bound, which holds for draws from unequal distributions too, over both sides of every quantile.
+    bound, worst = math.log(2 * len(_QUANTILES) / FALSE_ALARM), int(surprise.argmax())
+    if surprise[worst] > bound:
+        message = f"{least[worst]:.1%} of {count} draws lie where {_QUANTILES[worst]:.1%} should, at the low end"
         return fail("value", message, question="distribution")
-    return Verdict("pass", used=gap / bound)
+    return Verdict("pass", used=float(surprise[worst]) / bound)
+
+
+def _divergence(seen: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+    """Kullback-Leibler, between two coins."""
+    return torch.xlogy(seen, seen / expected) + torch.xlogy(1 - seen, (1 - seen) / (1 - expected))
 
 
 ORACLE = Oracle("distribution", judge, plan)

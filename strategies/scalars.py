@@ -21,4 +21,9 @@ def pool(dtype: torch.dtype, finite: bool = False, promoting: bool = False) -> t
         return (True, False, *((1, 2, 0.5) if promoting else ()))
     ends = torch.iinfo(dtype)
     large = [value for value in (ends.max, 2**24 + 1, 2**53 + 1) if value <= ends.max]
-    return (*(value for value in WHOLE if value >= ends.min), *large, *(FRACTIONS[:6] if promoting else ()))
+    return (
+        *(value for value in WHOLE if value >= ends.min),
+        *large,
+        *large[1:] * 2,
+        *(FRACTIONS[:6] if promoting else ()),
+    )

@@ -10,7 +10,7 @@ WIDTHS = (7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 127, 128, 129, 25
 LONG = (513, 1000, 1024, 1025, 2049, 3000, 4096, 4097, 5003)
 # More than a CUDA grid's second dimension, or a 16-bit counter, can hold. Only on request.
 ROWS_PAST_GRID = (65_536, 65_537, 70_001)
-_POOLS = (*[SMALL] * 28, *[WIDTHS] * 8, *[LONG] * 3, (0,))
+_POOLS = (*[SMALL] * 29, *[WIDTHS] * 8, *[LONG] * 3, (0,), (0,))
 _ALWAYS_ROOM = 3
 
 

@@ -47,7 +47,7 @@ class _Order:
         pattern = self.rng.random()
         if pattern < 0.4:
             start = int(
-                self.choose((0, self.count - 1, self.count - 1, self.rng.integers(self.count), self.count // 2))
+                self.choose((0, self.count - 1, self.count - 1, int(self.rng.integers(self.count)), self.count // 2))
             )
             where = slice(start, start + 1)
         elif pattern < 0.55:
@@ -108,7 +108,7 @@ VALUE_CLASSES = tuple(_FLOATS)
 # Values on which gradients are well conditioned enough to be compared.
 MODERATE = ("ordinary", "positive", "negative", "ties", "halves", "scalar", "zeros")
 # Most value sets are finite and distinct, since an all-NaN output hides everything.
-POOL = (*["ordinary"] * 6, "positive", "positive", "negative", "wide", "nan", "inf", *VALUE_CLASSES[1:])
+POOL = (*["ordinary"] * 6, "positive", "positive", "negative", "scalar", "wide", "nan", "inf", *VALUE_CLASSES[1:])
 
 
 def _integers(value_class: str, o: _Order) -> NDArray[np.generic]:
@@ -135,7 +135,7 @@ def _integers(value_class: str, o: _Order) -> NDArray[np.generic]:
         return between(edge, edge + 40) * int(o.choose((1, 1, -1 if least else 1)))
     if value_class in ("wide", "nan"):
         return between(least, most) >> o.rng.integers(0, o.dtype.itemsize * 8 - 2, o.count)
-    whole = [int(value) for value in o.scalars if least <= value <= most]
+    whole = [int(value) + step for value in o.scalars for step in (0, 0, -1, 1) if least <= int(value) + step <= most]
     return o.sprinkle(whole or [0], between(-reach, reach)) if value_class == "scalar" else between(-reach, reach)
 
 

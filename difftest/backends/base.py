@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from difftest.core.case import Case
+from difftest.core.finding import Finding
 from difftest.core.traits import Traits
 
 # What a case's function takes at one step: its input tensors, then its scalars.
@@ -143,6 +144,15 @@ class Backend:
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         """`single` says whether `fn` returns one value rather than a sequence."""
         raise NotImplementedError
+
+    def attachments(
+        self, finding: Finding, job: Job, outputs: Sequence[torch.Tensor | None], device: torch.device
+    ) -> dict[str, bytes]:
+        """More files for a finding whose blame is placed, by relative path. `outputs` are eager's.
+
+        A script among them is kept only if it shows the failure.
+        """
+        return {}
 
     def notes(self) -> Sequence[str]:
         """What a reader of the report should know, once `prepare` has run."""

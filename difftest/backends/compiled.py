@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Job, NeedsRebuild, Script, causes
-from difftest.core import dtypes, loading, source, tensors
+from difftest.core import dtypes, internals, loading, source, tensors
 from difftest.core.case import Case, Function
 from difftest.core.errors import UsageError, unknown
 from difftest.core.traits import Traits
@@ -79,21 +79,8 @@ class Compiled(Backend):
         return _Graph(self, jobs, device)
 
     def declines(self, error: BaseException) -> bool:
-        from torch._dynamo import exc
-        from torch._subclasses import fake_tensor
-        from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
-
-        # Without `fullgraph`, these are graph breaks: the call would run in eager and prove nothing.
-        kinds = (
-            NotImplementedError,
-            exc.Unsupported,
-            exc.UserError,
-            GuardOnDataDependentSymNode,
-            fake_tensor.DataDependentOutputException,
-            fake_tensor.DynamicOutputShapeException,
-            fake_tensor.UnsupportedOperatorException,
-        )
-        return any(isinstance(cause, kinds) for cause in causes(error))
+        # Without `fullgraph` these are graph breaks: the call would run in eager and prove nothing.
+        return any(isinstance(cause, (NotImplementedError, *internals.untraceable())) for cause in causes(error))
 
     def layers(self) -> Sequence[tuple[str, Backend | None]]:
         def only(backend: str) -> Compiled:
@@ -173,7 +160,7 @@ class _Graph(Build):
             *results, traced = self._compiled(*flat)
         if not traced:
             raise DidNotRun("torch.compile ran the function in eager")
-        return results
+        return list(results)
 
     @contextlib.contextmanager
     def _context(self) -> Iterator[None]:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from difftest.backends import onnx_batch
+from difftest.backends import onnx_batch, onnx_files
 from difftest.backends.base import Backend, Build, Job, NeedsRebuild, Script, Separate, causes
-from difftest.core import source, tensors
+from difftest.core import internals, source, tensors
 from difftest.core.case import Case, Function
 from difftest.core.errors import UsageError
+from difftest.core.finding import Finding
 from difftest.core.traits import Traits
 from difftest.semantics import operators
 
@@ -70,17 +71,14 @@ class Onnx(Backend):
                 )
 
     def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
-        wanted = [slot for slot, job in enumerate(jobs) if not _complex(job)]
         users = any(isinstance(call.target, Function) for job in jobs for call in job.case.calls)
-        if users or self.dynamic or not wanted or not onnx_batch.works():
+        if users or self.dynamic or all(map(_complex, jobs)) or not onnx_batch.works():
             return super().build(jobs, device)
-        batch = onnx_batch.Batch(
-            _module([jobs[slot] for slot in wanted]), [_on_cpu(jobs[slot]) for slot in wanted], self.opset
-        )
+        batch = onnx_batch.Batch(_module(jobs), [_on_cpu(job) for job in jobs], self.opset)
 
         def make(slot: int) -> Callable[..., Any]:
             _refuse_complex(jobs[slot])
-            return self._runner(batch.model(wanted.index(slot), self.optimize), device)
+            return self._runner(batch.model(slot, self.optimize), device)
 
         build = Separate(make)
         for slot in range(len(jobs)):
@@ -94,11 +92,7 @@ class Onnx(Backend):
         _refuse_complex(job)
         if job.case.steps[0].scalars:
             raise NotImplementedError("an ONNX model takes no Python scalars")
-        shapes: dict[str, Any] = (
-            {"dynamic_shapes": (_dynamic_shapes(job.case, torch.export.Dim.AUTO),)} if self.dynamic else {}
-        )
-        program = torch.onnx.export(_module([job]), _on_cpu(job), verbose=False, **self._keywords(), **shapes)
-        assert program is not None and program.exported_program is not None
+        program = self._export(job)
         runner = self._runner(program.model_proto, device)
         if not self.dynamic:
             return runner
@@ -116,12 +110,11 @@ class Onnx(Backend):
 
     def declines(self, error: BaseException) -> bool:
         from onnxruntime.capi import onnxruntime_pybind11_state as states
-        from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
         kinds = (
             NotImplementedError,
             states.NotImplemented,
-            GuardOnDataDependentSymNode,
+            *internals.untraceable(),
             onnx_batch.no_translation(),
         )
         # The runtime has no exception types for "ONNX lacks this dtype" and "the provider lacks this node".
@@ -163,6 +156,20 @@ class Onnx(Backend):
             lines.append(f"program.initialize_inference_session(lambda model: {session})")
         lines.append("tested = lambda *args: program(*args)[0]" if single else "tested = program")
         return Script(lines, [] if providers == [_CPU] else ["import onnxruntime"])
+
+    def attachments(
+        self, finding: Finding, job: Job, outputs: Sequence[torch.Tensor | None], device: torch.device
+    ) -> dict[str, bytes]:
+        if not onnx_files.blames_runtime(finding.blame):
+            return {}
+        model, evidence = self._export(job).model_proto, finding.verdict.evidence
+        return onnx_files.write(model, finding.sample.values, outputs, evidence, self._providers(device))
+
+    def _export(self, job: Job) -> Any:
+        shapes: dict[str, Any] = (
+            {"dynamic_shapes": (_dynamic_shapes(job.case, torch.export.Dim.AUTO),)} if self.dynamic else {}
+        )
+        return torch.onnx.export(_module([job]), _on_cpu(job), verbose=False, **self._keywords(), **shapes)
 
     def _keywords(self) -> dict[str, Any]:
         return ({"opset_version": self.opset} if self.opset else {}) | ({} if self.optimize else {"optimize": False})

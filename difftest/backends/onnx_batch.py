@@ -72,7 +72,7 @@ class Batch:
         self._opset = opset or public.ONNX_DEFAULT_OPSET
         self._registry, table = _registry(max(self._opset, _constants.TORCHLIB_OPSET))
 
-        def trace() -> torch.export.ExportedProgram:
+        def trace() -> Any:
             flat = tuple(tensor for example in examples for tensor in example)
             return torch.export.export(module, flat, strict=False).run_decompositions(dict(table))
 

@@ -28,9 +28,7 @@ def replay(path: Path, backends: Sequence[str], device: str | None, timeout: flo
     loading.import_modules(stored.load(path).setup.get("imports", ()))
     finding = stored.load(path, with_code=True)
     if finding.case is None:
-        raise UsageError(
-            f"{finding.id} cannot be replayed: {finding.caveat or 'its function is not in a file'}"
-        )
+        raise UsageError(f"{finding.id} cannot be replayed: {finding.caveat or 'its function is not in a file'}")
     terminal.show_finding(finding, console, path if path.is_dir() else path.parent)
     verdicts = []
     for spec in backends or [None]:
@@ -38,9 +36,7 @@ def replay(path: Path, backends: Sequence[str], device: str | None, timeout: flo
         word = {"fail": ("still fails", "bold red"), "pass": ("passes", "bold green")}.get(
             verdict.status, ("was not judged", "bold yellow")
         )
-        console.print(
-            Text.assemble(f"On {spec or finding.backend} it ", word, f".\n{verdict}"), soft_wrap=True
-        )
+        console.print(Text.assemble(f"On {spec or finding.backend} it ", word, f".\n{verdict}"), soft_wrap=True)
     statuses = {verdict.status for verdict in verdicts}
     return 1 if "fail" in statuses else 0 if statuses == {"pass"} else 3
 
@@ -52,18 +48,14 @@ def find(path: Path) -> Path:
     every = sorted(store.ROOT.glob("*/findings/*"))
     if named := [folder for folder in every if folder.name == str(path)]:
         return named[-1]
-    raise unknown(
-        "finding", str(path), [folder.name for folder in every], "Give a folder such as DIR/findings/ID."
-    )
+    raise unknown("finding", str(path), [folder.name for folder in every], "Give a folder such as DIR/findings/ID.")
 
 
 def judge(finding: Finding, spec: str | None, device: str | None, timeout: float) -> Verdict:
     assert finding.case is not None
     lab = functools.partial(_labs, finding, spec, device)
     where = lab()["replay"].device  # which also raises what is wrong with them, before any process starts
-    trial = Trial.of(
-        Drawn(finding.ops[0], finding.case), [finding.sample], True, bool(finding.setup.get("warmed"))
-    )
+    trial = Trial.of(Drawn(finding.ops[0], finding.case), [finding.sample], True, bool(finding.setup.get("warmed")))
     with (
         tempfile.TemporaryDirectory() as scratch,
         contextlib.closing(Sandbox(lab, where, Path(scratch), Limits(timeout))) as host,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._library.custom_ops import CustomOpDef
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
@@ -14,6 +15,9 @@ __all__ = ["DispatchMode", "OpOverload", "OpOverloadPacket", "tree_leaves", "tre
 
 
 class DispatchMode(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         # The default imports Dynamo, which takes seconds. Our modes never run under torch.compile.
@@ -109,12 +113,12 @@ def fake_tensors() -> Any:
 
 def custom_operator(thing: object) -> OpOverload | None:
     """The operator behind what `torch.library.custom_op` returns."""
-    return thing._opoverload if isinstance(thing, torch.library.CustomOpDef) else None
+    return thing._opoverload if isinstance(thing, CustomOpDef) else None
 
 
 def defining_function(thing: object) -> object:
     """The function that `torch.library.custom_op` wrapped, which says where it lives; else the thing itself."""
-    return thing._init_fn if isinstance(thing, torch.library.CustomOpDef) else thing
+    return thing._init_fn if isinstance(thing, CustomOpDef) else thing
 
 
 def with_python_warnings(work: Callable[[], Any]) -> Any:
@@ -127,3 +131,19 @@ def with_python_warnings(work: Callable[[], Any]) -> Any:
 
     torch.zeros(1, device="cpu").apply_(inside)
     return results[0]
+
+
+def untraceable() -> tuple[type[Exception], ...]:
+    """The errors with which torch's tracers say that they cannot follow a call, mostly one that depends on data."""
+    from torch._dynamo import exc
+    from torch._subclasses import fake_tensor
+    from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+    return (
+        exc.Unsupported,
+        exc.UserError,
+        GuardOnDataDependentSymNode,
+        fake_tensor.DataDependentOutputException,
+        fake_tensor.DynamicOutputShapeException,
+        fake_tensor.UnsupportedOperatorException,
+    )

@@ -4,6 +4,8 @@ import ast
 import inspect
 import keyword
 import math
+import re
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +16,7 @@ from difftest.core.case import Call, Case, Function, InputRef, ResultRef, Scalar
 
 # Says how a call is written, given its arguments as text.
 Speller = Callable[[Call, list[str]], str]
+_FILE = "<cases>"
 # Names that a reproducer uses for itself, or that would hide a builtin.
 _TAKEN = {"fn", "tested", "inputs", "expected", "actual", "torch", "inf", "nan", "kernel", "min", "max", "F"}
 
@@ -90,12 +93,19 @@ def function(
     for index, case in enumerate(cases):
         statements, result = body(case, device, f"c{index}_", speller)
         names += [f"c{index}_{name}" for name in parameter_names(case)]
-        lines += statements
+        lines.append("; ".join(statements))
         results.append(result)
     lines.append(f"return {', '.join(results)}, {last}")
-    exec(f"def cases({', '.join(names)}):\n" + "".join(f"    {line}\n" for line in lines), scope)
+    text = f"def cases({', '.join(names)}):\n" + "".join(f"    {line}\n" for line in lines)
+    exec(compile(text, _FILE, "exec"), scope)
     made: Callable[..., Any] = scope["cases"]
     return made
+
+
+def suspect(error: BaseException) -> int | None:
+    """Which of `function`'s cases an error points at. Only a hint for where to split a batch."""
+    lines = re.findall(rf'{_FILE}", line (\d+)', "".join(traceback.format_exception(error)))
+    return int(lines[-1]) - 2 if lines and int(lines[-1]) >= 2 else None
 
 
 def copy_of(function: Callable[..., Any]) -> list[str]:

@@ -113,7 +113,10 @@ class Lab:
     def prove(self, finding: Finding, run: bool) -> Iterator[tuple[dict[str, bytes], str]]:
         """The reproducer's files, and what is wrong with them if anything. With `run`, they are tried out."""
         self._examiner.slate.write(Stage.BUILD)
-        yield proofs.prove(finding, self.backend, self.device, self.leeway, run and self._supervised)
+        files, caveat = proofs.prove(finding, self.backend, self.device, self.leeway, run and self._supervised)
+        if run and self._supervised and finding.blame:
+            files |= proofs.attachments(finding, self.backend, self.device)
+        yield files, caveat
 
     def models(self, op: str, triggers: Sequence[Trigger]) -> Iterator[int | None]:
         """How many models make a call that meets these triggers, whatever its values."""

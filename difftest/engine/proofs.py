@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from difftest.backends.base import Backend
+from difftest.backends.base import Backend, Job
 from difftest.core import loading, source, tensors, watch
 from difftest.core.case import Case
 from difftest.core.finding import Finding
@@ -61,6 +61,23 @@ def prove(
         if _fails(files, finding):
             return files, ""
     return written[-1], "" if finding.flaky else _UNPROVEN
+
+
+def attachments(finding: Finding, backend: Backend, device: torch.device) -> dict[str, bytes]:
+    """What the backend adds for the layer that has the blame. The finding stands without them."""
+    case, sample = finding.case, finding.sample
+    assert case is not None
+    try:
+        first = validity.ones(case.at(0)) if len(case.steps) > 1 else sample.values
+        job = Job(case, lambda: tensors.place(case.steps[0].inputs, first, device).tensors)
+        taken = baseline.take(case.at(len(case.steps) - 1), sample.values, device, backend.traits.autocast, sample.seed)
+        files = backend.attachments(finding, job, taken.eager.outputs, device)
+    except Exception:
+        return {}
+    fatal = finding.kind in ("crash", "hang")
+    return {
+        name: one for name, one in files.items() if fatal or not name.endswith(".py") or _fails(files, finding, name)
+    }
 
 
 def _manners(finding: Finding, static: Case, facts: Facts, device: torch.device) -> Iterator[Manner]:
@@ -119,12 +136,13 @@ def _spellings(static: Case, finding: Finding, device: torch.device) -> Iterator
                 yield name
 
 
-def _fails(files: dict[str, bytes], finding: Finding) -> bool:
+def _fails(files: dict[str, bytes], finding: Finding, script: str = reproducer.SCRIPT) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(content)
         try:
-            runpy.run_path(str(Path(folder, reproducer.SCRIPT)), run_name="__main__")
+            runpy.run_path(str(Path(folder, script)), run_name="__main__")
         except Exception as error:
             if finding.kind == "error":
                 return bool(type(error).__name__ == finding.verdict.evidence.expected)

@@ -114,7 +114,7 @@ class Reducer:
         trials = [Trial.of(drawn, self._samples(drawn.case), warmed=self._warmed) for drawn in candidates]
         # Whatever a stateful kernel kept from one candidate would decide the next.
         singly = first or self._warmed or self.best.verdict.kind == "hang"
-        found = []
+        found: list[Failure] = []
         for group in [[trial] for trial in trials] if singly else [trials] * bool(trials):
             if self._late() or (first and found):
                 break
@@ -177,7 +177,7 @@ def _candidates(drawn: Drawn, sweep: bool = False) -> list[Answers]:
             if step
         ]
         # The boldest edit of every answer before the second of any, in case the round has no room for all.
-        groups = [list(group) for _, group in itertools.groupby(edits.simpler(own), key=lambda edit: tuple(edit))]
+        groups = [list(group) for _, group in itertools.groupby(edits.simpler(own), key=lambda edit: [*edit])]
         found += [_edited(answers, edit, step) for row in itertools.zip_longest(*groups) for edit in row if edit]
     return found
 

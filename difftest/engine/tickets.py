@@ -90,7 +90,7 @@ class Booth:
         patience = _PATIENCE * (10 if self._generator(ticket.op).where else 1)
         while len(stream.attempts) <= ticket.index and not stream.dry:
             drawn = self._draw(ticket.op, stream.next)
-            key = drawn and hash(drawn.case if self._traits.strides else drawn.case.dense())
+            key = None if drawn is None else hash(drawn.case if self._traits.strides else drawn.case.dense())
             if key is None or key in stream.seen:
                 misses += 1
                 stream.dry = misses >= patience

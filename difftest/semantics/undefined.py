@@ -36,7 +36,7 @@ class Marking(Replay):
         results = self.call(entry)
         if (position := ties.feeds_on(self.tape, entry)) is not None and self._has_ties(entry, results, position):
             self.spoilt.add(entry.produces[position].storage)
-        for hazard in (self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite):
+        for hazard in (self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite, self._masked_rows):
             with contextlib.suppress(RuntimeError, ValueError):  # the operator refused the probing operands
                 if masks := hazard(entry, results):
                     results = [self._mark(result, mask) for result, mask in zip(results, masks, strict=True)]
@@ -125,7 +125,8 @@ class Marking(Replay):
 
         def risky(value: torch.Tensor) -> torch.Tensor:
             large = (value.abs() > most) & (value.isfinite() | moments)
-            return large | ((value.abs() < 1 / most) & (value != 0)) if order is not None else large
+            found: torch.Tensor = large | ((value.abs() < 1 / most) & (value != 0)) if order is not None else large
+            return found
 
         if not any(bool(risky(self.read(view)).any()) for view in inexact):
             return []
@@ -161,6 +162,8 @@ class Marking(Replay):
             return [mask]
         if entry.stem == "convolution" and not entry.named["transposed"]:
             operands = [entry.named["weight"]]  # times the padding
+        elif entry.stem in families.MATRIX_PRODUCTS and entry.named.get("alpha") == 0:
+            operands = operands[1:]  # only `beta=0` is documented to ignore its operand
         elif entry.family is not Family.SUMMING or not any(
             word in entry.stem for word in (*_ZERO_WEIGHTS, "convolution")
         ):
@@ -171,6 +174,17 @@ class Marking(Replay):
         )  # where -inf is an ordinary value
         values = [self.read(view).clamp(min=0) if view in masks else self.read(view) for view in operands]
         return [] if all(bool(value.isfinite().all()) for value in values) else [_ANY] * len(results)
+
+    def _masked_rows(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Attention's documented formula and its kernels disagree on what -inf does: in a row that is masked
+        whole, and where a kernel scales the mask along with the scores."""
+        if entry.stem == "_safe_softmax" and len(self.tape.entries) > 1:
+            return [(self.read(entry.reads[0]) == -math.inf).all(entry.named["dim"], keepdim=True)]
+        if "attention" not in entry.stem:
+            return []
+        mask = entry.named.get("attn_mask")
+        whole = mask is not None and bool((self.read(mask) < -1e30).all(-1).any())
+        return [_ANY] * len(results) if whole or not results[0].isfinite().all() else []
 
     def _on(self, entry: Entry, change: Any) -> list[torch.Tensor]:
         return self.call(entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value)

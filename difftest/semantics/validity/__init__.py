@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from difftest.core import literals, tensors
-from difftest.core.case import Case, InputRef, Values
+from difftest.core.case import Call, Case, InputRef, Values
 from difftest.core.verdict import Verdict
 from difftest.semantics import operators
 from difftest.semantics.validity import activations, backward, forward, neural
@@ -52,9 +52,20 @@ def unsafe(case: Case, values: Values, may_crash: bool) -> Verdict | None:
     """The verdict on a check that must not be run at all."""
     if "aten._cudnn_rnn_backward.default" in case.ops:
         return Verdict("unsupported", message="it needs a GPU, and the private buffer of a real cuDNN forward")
+    if any(map(_length_hangs_on_rounding, case.calls)):
+        return Verdict("undecided", message="arange's length is documented to depend on rounding here")
     if not may_crash and traps(case, values):
         return Verdict("undecided", message="the least integer divided by -1 is undefined, and kills eager")
     return None
+
+
+def _length_hangs_on_rounding(call: Call) -> bool:
+    if not str(call.target).startswith("aten.arange."):
+        return False
+    named = operators.named_arguments(call)
+    start, end, step = named.get("start", 0), named["end"], named.get("step", 1)
+    exact = all(float(number * 256).is_integer() for number in (start, end, step))
+    return not exact and step != 0 and abs((end - start) / step - round((end - start) / step)) < 0.01
 
 
 def traps(case: Case, values: Values) -> bool:
