@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import importlib
 import math
 import os
 import resource
@@ -88,6 +89,8 @@ class Sandbox:
             worker,
         )
         self._starter = processes.context(device)
+        # Eager loads this, and sympy, at its first call. That takes most of a second, in every new process.
+        importlib.import_module("torch.fx.experimental.symbolic_shapes")
         self._slate = Slate(self._starter.RawArray("d", 4))
         self._child: processes.Child | None = None
         self._settled = 0

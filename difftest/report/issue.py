@@ -28,7 +28,10 @@ def draft(finding: Finding) -> str:
     lines += _code("\n".join([*findings.call_text(finding), *findings.input_text(finding), finding.verdict.message]))
     if reproducer.SCRIPT in finding.files:
         lines += ["## Reproducer", "", *_code(finding.files[reproducer.SCRIPT].decode(), "python")]
-    if others := [name for name in finding.files if name != reproducer.SCRIPT]:
+    scripts = [name for name in finding.files if name.endswith(".py")]
+    for name in sorted(set(scripts) - {reproducer.SCRIPT}):
+        lines += [f"Or with `{name}` and the attached files:", "", *_code(finding.files[name].decode(), "python")]
+    if others := [name for name in finding.files if name not in scripts]:
         lines += [f"Attach: {', '.join(others)}.", ""]
     if finding.verdict.accuracy:
         lines += [
