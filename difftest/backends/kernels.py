@@ -63,8 +63,8 @@ class Kernels(Backend):
                 kernel.prepare(device)
 
     def notes(self) -> Sequence[str]:
-        built = (kernel for kernel in self.kernels.values() if isinstance(kernel, loading.Built))
-        return list(dict.fromkeys(note for kernel in built for note in kernel.notes()))
+        notes = (kernel.notes() for kernel in self.kernels.values() if isinstance(kernel, loading.Built))
+        return list(dict.fromkeys(note for some in notes for note in some))
 
     def declines(self, error: BaseException) -> bool:
         return isinstance(error, (NotImplementedError, *self.refuses))

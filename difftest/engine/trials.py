@@ -75,11 +75,6 @@ class Result:
     # Passes by the share of their budget that they used: all of it, a half, a quarter, and so on.
     histogram: Counter[int] = field(default_factory=Counter)
 
-    @property
-    def verdict(self) -> Verdict:
-        # Not `last or ...`: a verdict is true only for a pass.
-        return Verdict("undecided", message="the build cannot serve these sizes") if self.last is None else self.last
-
 
 def calls_of(trials: Sequence[Trial | None]) -> tuple[str, ...]:
     """A line for each, with its arguments and the signatures of its inputs."""
