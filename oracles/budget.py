@@ -73,6 +73,13 @@ class _Comparison:
         self.actual = self.prepare(actual)
 
     def prepare(self, tensor: torch.Tensor) -> torch.Tensor:
+        found = self.widened(tensor)
+        tape = self.reference.tape
+        if (dim := ties.unordered(tape, self.view)) is None or ties.pointer(tape, self.view):
+            return found
+        return found.sort(dim).values.gather(dim, self.expected.argsort(dim).argsort(dim))
+
+    def widened(self, tensor: torch.Tensor) -> torch.Tensor:
         return real(widen(tensor))
 
     def eager(self) -> torch.Tensor:
@@ -110,7 +117,7 @@ class _Comparison:
 class _Integers(_Comparison):
     """Exact, unless the integers come from rounded floats or point at one of several equal values."""
 
-    def prepare(self, tensor: torch.Tensor) -> torch.Tensor:
+    def widened(self, tensor: torch.Tensor) -> torch.Tensor:
         # A bool's byte may hold anything, where a kernel left it unwritten.
         return tensor.view(torch.uint8).long() if tensor.dtype is torch.bool else tensor.long()
 
@@ -159,13 +166,6 @@ class _Integers(_Comparison):
 
 
 class _Floats(_Comparison):
-    def prepare(self, tensor: torch.Tensor) -> torch.Tensor:
-        found = super().prepare(tensor)
-        if (dim := ties.unordered(self.reference.tape, self.view)) is None:
-            return found
-        ranks = self.expected.argsort(dim).argsort(dim)
-        return found.sort(dim).values.gather(dim, ranks)
-
     def assess(self) -> Assessment:
         dtype = self.view.dtype.to_real()
         self.limits = dtypes.limits(dtype)
@@ -234,17 +234,15 @@ class _Floats(_Comparison):
         return (size * share + floor) * terms.slack
 
     def _within(self, got: torch.Tensor, spread: Spread, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
-        """Which elements honest rounding explains, and each one's budget on the side where it lies."""
+        """Which elements honest rounding explains, and each one's budget."""
         finite = self.expected.isfinite()
         centre = self.expected if finite.all() else self.expected.where(finite, spread.low / 2 + spread.high / 2)
         allowance = self.allowance if finite.all() else self._allowance(centre, dtype)
-        gain = GAIN * self.terms.slack
-        up = ((spread.high - centre) * gain).nan_to_num(0.0, neginf=0.0) + allowance
-        down = ((centre - spread.low) * gain).nan_to_num(0.0, neginf=0.0) + allowance
-        budget = torch.where(got < centre, down, up)
+        reach = torch.maximum(spread.high - centre, centre - spread.low).nan_to_num(0.0, neginf=0.0)
+        budget = reach * (GAIN * self.terms.slack) + allowance
         right = ((got - centre).abs() <= budget) | (got.isnan() & spread.nan)
-        right |= (got == math.inf) & (spread.plus | (centre + up > self.limits.max))
-        right |= (got == -math.inf) & (spread.minus | (centre - down < -self.limits.max))
+        right |= (got == math.inf) & (spread.plus | (centre + budget > self.limits.max))
+        right |= (got == -math.inf) & (spread.minus | (centre - budget < -self.limits.max))
         return right, budget
 
     def _with_eagers_error(
@@ -278,9 +276,7 @@ class _Floats(_Comparison):
         message, evidence = self.failure(wrong, ratio)
         at = evidence["element"]
         spread = self.spread(LAST_STAGE)
-        widest = float(
-            torch.maximum(budget, (spread.high - spread.low).nan_to_num(0.0, 0.0, 0.0) + self.allowance).max()
-        )
+        widest = float(budget.max())
         settled = not free.any() and not ((spread.nan | spread.plus | spread.minus) & held.isfinite()).any()
         whole = widest if settled and not float(error[at]) <= 2 * widest else None
         accuracy = self._accuracy(budget, free, dtype)

@@ -201,17 +201,6 @@ class Case:
             lambda item: replace(item, strides=strides.dense(item.sizes), offset=0, storage=names.index(item.name))
         )
 
-    def dynamic_sizes(self) -> dict[tuple[int, int], str]:
-        """A name for each (input, dimension) that changes between steps; tied sizes share one."""
-        names: dict[Shape, str] = {}
-        found = {}
-        for index, item in enumerate(self.inputs):
-            for dim in range(len(item.sizes)):
-                sizes = tuple(step.inputs[index].sizes[dim] for step in self.steps)
-                if len(set(sizes)) > 1:
-                    found[index, dim] = names.setdefault(sizes, f"s{len(names)}")
-        return found
-
 
 def skeleton(case: Case) -> str:
     """What static cases must have in common to be steps of one build: all but sizes and numbers."""

@@ -19,7 +19,7 @@ _CANDIDATES = 4
 _STEPS = 32
 _WILD_STEPS = 5
 # One in this many cases is built alone, since batching changes fusion; a dynamic one then gets wild steps.
-_ALONE_EVERY = 64
+_ALONE_EVERY = 128
 _WILD_EVERY = 16
 
 

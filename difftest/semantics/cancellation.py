@@ -17,6 +17,10 @@ def reach(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> list[tor
     if entry.stem == "lerp":  # from either end, by way of their difference
         start, end, weight = (replay.read(v).abs() if isinstance(v, View) else abs(v) for v in entry.args)
         return [dtypes.unit(dtype) * (start + end) * (1 + weight)]
+    if entry.stem == "logcumsumexp" and dtype.is_floating_point and results[0].numel():
+        # The largest of the whole row may be taken out first, and added back last.
+        largest = replay.read(entry.reads[0]).nan_to_num(0.0, 0.0, 0.0).abs().amax(entry.named["dim"], keepdim=True)
+        return [dtypes.unit(dtypes.accumulator(dtype)) * (1 + largest)]
     if not dtype.is_floating_point or not (
         resamples(entry.stem) or entry.stem in ("_cdist_forward", "_euclidean_dist")
     ):

@@ -27,6 +27,9 @@ def rounded(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 class Replay:
+    # Kernels load 16-bit numbers as float32, and may compare them with the other side before that is rounded.
+    compares_in_float32 = False
+
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
         self.storages: dict[int, torch.Tensor] = {}
@@ -53,7 +56,7 @@ class Replay:
     def call(self, entry: Entry, adjust: Adjust | None = None, op: Any = None) -> list[torch.Tensor]:
         """Run an entry's operator, or `op` in its place, on dense and wide operands."""
         if entry.stem in families.COMPARISONS:
-            adjust = _as_compared(entry)
+            adjust = _as_compared(entry, self.compares_in_float32)
         if entry.family is not Family.BITS and str(entry.op) not in self.narrow:
             try:
                 results = self._call(entry, adjust, op or entry.op, wide=True)
@@ -162,7 +165,7 @@ def _narrowed(entry: Entry, view: View, result: torch.Tensor) -> torch.Tensor:
     return rounded(result, view.dtype) if entry.stem in families.CASTS and dtypes.inexact(view.dtype) else result
 
 
-def _as_compared(entry: Entry) -> Adjust | None:
+def _as_compared(entry: Entry, in_float32: bool) -> Adjust | None:
     """Round both sides as eager does before it compares: `eq(x, 0.1)` is true of float32's 0.1."""
     sides = [torch.empty([0] * len(a.shape), dtype=a.dtype) if isinstance(a, View) else a for a in entry.args[:2]]
     common = torch.result_type(*sides)
@@ -170,6 +173,7 @@ def _as_compared(entry: Entry) -> Adjust | None:
         common = torch.float32  # the default dtype, which is widened just now
     if not dtypes.inexact(common):
         return None
+    common = torch.promote_types(common, torch.float32) if in_float32 and common.itemsize == 2 else common
 
     def adjust(value: Any, view: View | None) -> Any:
         return rounded(value, common) if view else rounded(torch.tensor(value), common).item()

@@ -52,6 +52,7 @@ class Rounding(Replay):
         super().__init__(tape)
         self.narrow = set(narrow)
         self._style, self._least = style, least
+        self.compares_in_float32 = style.pattern == "scaled"
         self._rng = random.Random(style.seed)
         self._chained = len(tape.entries) > 1
 

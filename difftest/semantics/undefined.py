@@ -4,6 +4,7 @@ Every such element is overwritten with a marker. Whatever then differs from the 
 """
 
 import contextlib
+import functools
 import math
 from typing import Any
 
@@ -160,6 +161,8 @@ class Marking(Replay):
             for item in odd:
                 mask = mask | item
             return [mask]
+        if entry.stem == "lerp":
+            return [~functools.reduce(torch.logical_and, (self.read(view).isfinite() for view in operands))]
         if entry.stem == "convolution" and not entry.named["transposed"]:
             operands = [entry.named["weight"]]  # times the padding
         elif entry.stem in families.MATRIX_PRODUCTS and entry.named.get("alpha") == 0:

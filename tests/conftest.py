@@ -1,0 +1,25 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytest_plugins = ["pytester"]
+# Two workers of one thread each are faster than two that fight over the same cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+
+_WITHOUT_DIFFTEST = (
+    "import runpy, sys; sys.modules['difftest'] = None; runpy.run_path(sys.argv[1], run_name='__main__')"
+)
+
+
+@pytest.fixture
+def run_alone(tmp_path):
+    """Runs a script in a fresh process in which difftest cannot be imported."""
+
+    def run(script):
+        command = [sys.executable, "-B", "-c", _WITHOUT_DIFFTEST, str(script)]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+
+    return run
