@@ -10,7 +10,7 @@ from difftest.core import dtypes
 from difftest.core.leeway import Terms
 from difftest.core.verdict import Accuracy, Evidence
 from difftest.oracles.base import Check
-from difftest.semantics import ties
+from difftest.semantics import cancellation, ties
 from difftest.semantics.baseline import Subject
 from difftest.semantics.reference import LAST_STAGE, Spread, real
 from difftest.semantics.replay import rounded, widen
@@ -127,7 +127,8 @@ class _Integers(_Comparison):
         if right.all():
             return _PASS
         pointer = ties.pointer(self.reference.tape, self.view) if self.view.dtype is torch.int64 else None
-        rounds = any(dtypes.inexact(dtype) for dtype in self.reference.tape.dtypes)
+        tape = self.reference.tape
+        rounds = any(map(dtypes.inexact, tape.dtypes)) or any(cancellation.resamples(e.stem) for e in tape.entries)
         for stage in range(LAST_STAGE + 1 if rounds else 1):
             spread = self.spread(stage)
             right = (

@@ -136,9 +136,11 @@ def _differentiable(case: Case, names: Sequence[str]) -> bool:
         ones = validity.ones(case)
         with torch.enable_grad():
             results = tensors.flatten(operators.execute(case, tensors.place(case.inputs, ones).tensors, tensors.CPU))
+            outputs = [result for result in results if isinstance(result, torch.Tensor) and result.requires_grad]
+            torch.autograd.backward(outputs, [torch.ones_like(output) for output in outputs])
     except Exception:
         return False
-    return any(isinstance(result, torch.Tensor) and result.requires_grad for result in results)
+    return bool(outputs)
 
 
 def _has_zero_stride(record: Record) -> bool:

@@ -43,7 +43,7 @@ class Compiled(Backend):
         self.name = ("compiled-dynamic" if dynamic else "compiled") + (f":{variant}" if variant else "")
         self.traits = Traits(
             dynamic=dynamic,
-            batch=16 if dynamic else 32,
+            batch=24 if dynamic else 48,
             value_sets=64 if dynamic else 32,
             autocast=self.autocast,
         )
@@ -114,15 +114,30 @@ class Compiled(Backend):
         return settings | {"dynamic": self.dynamic} | ({} if own else {"fullgraph": True})
 
 
+def _calls_out(case: Case) -> bool:
+    """A guess at whether Inductor will hand some of it to ATen."""
+    from torch._inductor.lowering import fallbacks
+
+    products = ("conv", "mm", "mv", "matmul", "linear.", "attention", "dist", "fft", "sort", "topk", "rand")
+    handed = any(word in op for op in case.ops for word in products) or any(
+        item.dtype.is_complex for item in case.inputs
+    )
+    return handed or any(
+        operators.callee(call.target) in fallbacks for call in case.calls if isinstance(call.target, str)
+    )
+
+
 class _Graph(Build):
     """All the cases in one graph. Slots that are not asked for run on their examples."""
 
     def __init__(self, backend: Compiled, jobs: Sequence[Job], device: torch.device) -> None:
         self.shared = len(jobs) > 1
         self._backend, self._jobs, self._device = backend, jobs, device
-        cases = [job.case for job in jobs]
+        # Each call out to ATen ends a generated kernel, and each kernel costs a run of the C++ compiler.
+        self._order = sorted(range(len(jobs)), key=lambda slot: _calls_out(jobs[slot].case))
+        cases = [jobs[slot].case for slot in self._order]
         # The last result is True only in a trace, which proves on every call that compiled code ran.
-        function = source.function(cases, str(device), operators.callee, "torch.compiler.is_compiling()")
+        function = source.function(cases, str(device), operators.callee, "torch.compiler.is_compiling()", self._order)
         self._compiled = torch.compile(function, **backend.keywords(cases))
         self._built = False
         self._called: set[str] = set()
@@ -153,14 +168,14 @@ class _Graph(Build):
         stems = {operators.stem(op) for op in self._jobs[slot].case.ops}
         return [HANDED_TO_ATEN] if self._backend.backend == "inductor" and stems <= self._called else []
 
-    def _call(self, arguments: Mapping[int, Arguments]) -> Sequence[Any]:
-        given = (arguments[slot] if slot in arguments else job.example() for slot, job in enumerate(self._jobs))
+    def _call(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        given = (arguments[slot] if slot in arguments else self._jobs[slot].example() for slot in self._order)
         flat = [item for items in given for item in items]
         with self._context():
             *results, traced = self._compiled(*flat)
         if not traced:
             raise DidNotRun("torch.compile ran the function in eager")
-        return list(results)
+        return dict(zip(self._order, results, strict=True))
 
     @contextlib.contextmanager
     def _context(self) -> Iterator[None]:

@@ -16,7 +16,6 @@ from difftest.core.case import Call, Case, Function, InputRef, ResultRef, Scalar
 
 # Says how a call is written, given its arguments as text.
 Speller = Callable[[Call, list[str]], str]
-_FILE = "<cases>"
 # Names that a reproducer uses for itself, or that would hide a builtin.
 _TAKEN = {"fn", "tested", "inputs", "expected", "actual", "torch", "inf", "nan", "kernel", "min", "max", "F"}
 
@@ -77,10 +76,11 @@ def function(
     device: str,
     find: Callable[[str | Function], Callable[..., Any]],
     last: str = "None",
+    numbers: Sequence[int] | None = None,
 ) -> Callable[..., Any]:
     """One function of all the cases' parameters, returning each one's result and then the expression `last`.
 
-    Its code object is new, so that Dynamo holds no earlier compilations against it.
+    `numbers` are what `suspect` will call the cases. The code object is new, so that Dynamo holds no earlier compilations against it.
     """
     scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan, "__name__": "difftest_case"}
 
@@ -97,15 +97,17 @@ def function(
         results.append(result)
     lines.append(f"return {', '.join(results)}, {last}")
     text = f"def cases({', '.join(names)}):\n" + "".join(f"    {line}\n" for line in lines)
-    exec(compile(text, _FILE, "exec"), scope)
+    exec(compile(text, f"<cases {' '.join(map(str, numbers or range(len(cases))))}>", "exec"), scope)
     made: Callable[..., Any] = scope["cases"]
     return made
 
 
 def suspect(error: BaseException) -> int | None:
     """Which of `function`'s cases an error points at. Only a hint for where to split a batch."""
-    lines = re.findall(rf'{_FILE}", line (\d+)', "".join(traceback.format_exception(error)))
-    return int(lines[-1]) - 2 if lines and int(lines[-1]) >= 2 else None
+    for numbers, line in re.findall(r'<cases ([\d ]+)>", line (\d+)', "".join(traceback.format_exception(error)))[::-1]:
+        if 0 <= int(line) - 2 < len(numbers.split()):
+            return int(numbers.split()[int(line) - 2])
+    return None
 
 
 def copy_of(function: Callable[..., Any]) -> list[str]:

@@ -22,7 +22,7 @@ from difftest.engine.slate import Slate, Stage
 from difftest.engine.trials import HISTOGRAM_BINS, ONES, Failure, Result, Trial
 from difftest.oracles import state
 from difftest.oracles.base import MAIN, Check
-from difftest.semantics import baseline, features, validity
+from difftest.semantics import baseline, features, operators, validity
 from difftest.strategies.values import Recipe
 
 # While exploring, one value set in this many also gets the oracles that need runs of their own.
@@ -84,11 +84,15 @@ class Examiner:
                 yield from self._batch([progress], alone or trial.alone)
             else:
                 # Training and inference take different paths through a compiler, so they share no graph.
-                spoiler = progress.result.op if progress.result.op in self._spoilers else ""
+                # An operator that changes a tensor's shape in place can shift a whole graph's outputs.
+                apart = progress.result.op in self._spoilers or operators.reshapes_in_place(progress.result.op)
+                spoiler = progress.result.op if apart else ""
                 batches.setdefault((case.requires_grad, spoiler), []).append(progress)
         for batch in batches.values():
-            for start in range(0, len(batch), self.backend.traits.batch):
-                yield from self._batch(batch[start : start + self.backend.traits.batch])
+            # Evenly, and rather a little over the backend's size than with a few left to pay for a build.
+            parts = max(round(len(batch) / self.backend.traits.batch), 1)
+            for part in range(parts):
+                yield from self._batch(batch[part * len(batch) // parts : (part + 1) * len(batch) // parts])
 
     def _start(self, progress: _Progress) -> None:
         """Find out from eager whether the case is worth building."""
@@ -223,13 +227,14 @@ class Examiner:
         except Exception as error:  # a repair runs the forward, which may refuse
             self._note(progress, position, errors.of_eager(error))
             return None
-        if (problem := validity.unsafe(case, sample.values, self.may_crash and traits.is_eager)) is not None:
+        if (problem := validity.set_aside(case, sample.values, self.may_crash and traits.is_eager)) is not None:
             self._note(progress, position, problem)
             return None
         taken = baseline.take(case, sample.values, self.device, traits.autocast, sample.seed)
         self.slate.write(Stage.OURS, progress.index, position)
-        if taken.eager.error is not None:
-            self._note(progress, position, errors.of_eager(taken.eager.error))
+        # A compiler traces the backward with the forward, so a call whose backward eager refuses is not valid there.
+        if error := taken.eager.error or (taken.eager.backward_error if traits.batch > 1 else None):
+            self._note(progress, position, errors.of_eager(error))
             return None
         thorough = not trial.exploring or position % _THOROUGH_EVERY == 0
         moderate = case.requires_grad and samples.moderate(sample.values, given)

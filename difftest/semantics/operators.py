@@ -83,6 +83,11 @@ def functional(op: str) -> str:
     raise LookupError(f"{op} has no functional form")
 
 
+def reshapes_in_place(name: str) -> bool:
+    op = _find(name)
+    return isinstance(op, OpOverload) and torch.Tag.inplace_view in op.tags
+
+
 def bind(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """Every argument under its name in the schema, defaults included."""
     bound = {item.name: item.default for item in parameters(name)}

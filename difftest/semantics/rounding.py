@@ -86,6 +86,9 @@ class Rounding(Replay):
     def compute(self, entry: Entry) -> list[torch.Tensor]:
         plain = self.call(entry)
         dtype = next((view.dtype for view in (*entry.produces, *entry.reads) if dtypes.inexact(view.dtype)), None)
+        if dtype is None and cancellation.resamples(entry.stem):
+            # Bytes are resampled in fixed point, and rounded after each axis.
+            return [(plain[0].int() + 2 * self._style.sign).clamp(0, 255).to(plain[0].dtype)]
         if dtype is None or entry.family is Family.BITS:
             return plain
         if self._style.pattern == "narrow":

@@ -136,6 +136,8 @@ class Marking(Replay):
 
     def _nonfinite(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
         """Results that depend on how a formula treats 0 * inf."""
+        if entry.stem in ("signbit", "copysign") and isinstance(sign := entry.args[entry.stem == "copysign"], View):
+            return [self.read(sign).isnan()]  # no conversion promises to keep a NaN's sign
         if entry.family is Family.EXACT:
             return []
         operands = [view for view in entry.reads if dtypes.inexact(view.dtype)]

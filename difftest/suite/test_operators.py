@@ -21,7 +21,8 @@ from difftest.pytest_plugin import PROPERTY, SHARED
 from difftest.report import findings
 
 # Signatures for each test, and how many times more when fuzzing. A user's own kernels are few, so they get more.
-_UPSTREAM_CASES = 8
+_DIRECT_CASES = 8
+_BUILT_CASES = 4
 _OWN_CASES = 100
 _FUZZING = 8
 
@@ -73,7 +74,9 @@ def test_operator(backend: str, op: str, worker: Worker, known: list[Finding], r
     config = request.config
     plan, tested = _plan(config), _plan(config).backends[backend]
     own = tested.operators() is not None
-    usual = (_OWN_CASES if own else _UPSTREAM_CASES) * (_FUZZING if config.getoption("--difftest-fuzz") else 1)
+    usual = (_OWN_CASES if own else _DIRECT_CASES if tested.traits.batch == 1 else _BUILT_CASES) * (
+        _FUZZING if config.getoption("--difftest-fuzz") else 1
+    )
     schedule = Schedule([op], tested.traits, plan.settings.seed, config.getoption("--difftest-cases") or usual)
     summary = Campaign(
         Summary(backends=[planning.info(tested, [op])]), {backend: schedule}, Inline(worker), (), known

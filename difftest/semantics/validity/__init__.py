@@ -17,7 +17,7 @@ from difftest.semantics import operators
 from difftest.semantics.validity import activations, backward, forward, neural
 from difftest.semantics.validity.table import REPAIRS
 
-__all__ = ["activations", "backward", "conform", "forward", "neural", "ones", "traps", "unsafe"]
+__all__ = ["activations", "backward", "conform", "forward", "neural", "ones", "traps", "set_aside"]
 
 
 def conform(case: Case, values: Values) -> Values:
@@ -48,15 +48,21 @@ def ones(case: Case) -> Values:
     return conform(case, tuple(torch.ones(item.sizes, dtype=item.dtype) for item in case.inputs))
 
 
-def unsafe(case: Case, values: Values, may_crash: bool) -> Verdict | None:
-    """The verdict on a check that must not be run at all."""
+def set_aside(case: Case, values: Values, may_crash: bool) -> Verdict | None:
+    """The verdict on a check that must not be run, or of which nothing could be said."""
     if "aten._cudnn_rnn_backward.default" in case.ops:
         return Verdict("unsupported", message="it needs a GPU, and the private buffer of a real cuDNN forward")
     if any(map(_length_hangs_on_rounding, case.calls)):
         return Verdict("undecided", message="arange's length is documented to depend on rounding here")
+    if any("dropout" in op for op in case.ops) and _drops_everything(case.calls[0]) and not values[0].isfinite().all():
+        return Verdict("undecided", message="a NaN that is dropped may become 0 or stay")
     if not may_crash and traps(case, values):
         return Verdict("undecided", message="the least integer divided by -1 is undefined, and kills eager")
     return None
+
+
+def _drops_everything(call: Call) -> bool:
+    return bool(operators.named_arguments(call).get("p") == 1)
 
 
 def _length_hangs_on_rounding(call: Call) -> bool:
