@@ -58,7 +58,8 @@ def _entry(key: str, value: Any, folder: Path) -> tuple[str, Any]:
         value = f"{value:f}"
     elif type(value) is int and kind is float:
         value = float(value)
-    if type(value) is not kind or (kind is list and not all(isinstance(item, str) for item in value)):
+    fits = type(value) is kind
+    if not fits or (kind is list and not all(isinstance(item, str) for item in value)):
         raise UsageError(f"{key} must be {_WORDS[kind]}, not {json.dumps(given, default=str)}")
 
     def placed(text: str) -> str:

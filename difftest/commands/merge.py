@@ -36,8 +36,9 @@ def merge(paths: Sequence[Path], out: Path, baseline: Path | None, exit_zero: bo
             _adopt_findings(folders, parts, summary, merged)
         except OSError as error:
             raise UsageError(f"cannot write to {out}: {error.strerror or error}") from error
-        for listener in filter(None, (earlier, merged)):
-            listener(Finished(summary))
+        if earlier:
+            earlier(Finished(summary))
+        merged(Finished(summary))
     terminal.show(summary, console, out)
     return status(summary, exit_zero)
 

@@ -31,7 +31,7 @@ def replay(path: Path, backends: Sequence[str], device: str | None, timeout: flo
         raise UsageError(f"{finding.id} cannot be replayed: {finding.caveat or 'its function is not in a file'}")
     terminal.show_finding(finding, console, path if path.is_dir() else path.parent)
     verdicts = []
-    for spec in backends or [None]:
+    for spec in [*backends] or [""]:
         verdicts.append(verdict := judge(finding, spec, device, timeout))
         word = {"fail": ("still fails", "bold red"), "pass": ("passes", "bold green")}.get(
             verdict.status, ("was not judged", "bold yellow")

@@ -82,7 +82,7 @@ def _mark_known(summary: Summary, known: Sequence[Finding]) -> None:
 def _fresh(given: dict[str, Any]) -> Settings:
     if "shard" in given and "seed" not in given:
         raise UsageError("--shard needs --seed, the same for every shard, since they share out its cases")
-    usual = {
+    usual: dict[str, Any] = {
         "seed": secrets.randbelow(10**6),
         "jobs": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
     }

@@ -80,7 +80,7 @@ class Processes:
         numbers = {self._children[number].connection: number for number in self._busy}
         ended = []
         for connection in multiprocessing.connection.wait(list(numbers), timeout):
-            number = numbers[connection]  # type: ignore[index]
+            number = numbers[connection]
             task = self._busy.pop(number)
             try:
                 answer = processes.receive(self._children[number].connection)

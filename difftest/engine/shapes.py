@@ -11,8 +11,15 @@ NUMBER = (int, float)
 
 def read(path: Path, newest: int, what: str, shape: dict[Any, Any]) -> dict[str, Any]:
     """A file of difftest's own, whose format version is at most `newest`."""
+
+    def refuse(word: str) -> None:
+        raise UsageError(f"{path}: not JSON: {word} is not a number that JSON has")
+
     try:
-        data: dict[str, Any] = json.loads(path.read_bytes())  # which knows UTF-16 and byte order marks
+        # Given bytes, it knows UTF-16 and byte order marks.
+        data: dict[str, Any] = json.loads(path.read_bytes(), parse_constant=refuse)
+    except UsageError:
+        raise
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}. It should be {what}.") from None
     except json.JSONDecodeError as error:
@@ -37,7 +44,8 @@ def _fault(value: Any, shape: Any, where: str) -> str:
         faults = [_fault(value, choice, where) for choice in shape]
         return faults[-1] if all(faults) else ""
     kind = shape if isinstance(shape, type) else type(shape)
-    if type(value) is not kind or (isinstance(shape, list) and len(shape) not in (1, len(value))):
+    fits = type(value) is kind
+    if not fits or (isinstance(shape, list) and len(shape) not in (1, len(value))):
         return f"{where or 'the whole of it'} cannot be {json.dumps(value)[:40]}"
     parts = []
     if isinstance(shape, list):

@@ -164,12 +164,15 @@ def _decode(data: dict[str, Any], folder: Path, with_code: bool) -> Finding:
     for feature, test, bounds in triggers or ():
         if not bounds or test not in ("in", "not in", *[">=", "<="] * (not isinstance(bounds[0], str))):
             raise ValueError(f"the trigger on {feature!r} cannot be {test} {bounds}")
+    case = _decode_case(data["case"], with_code)
+    if case and [(one.dtype, tuple(one.sizes)) for one in case.inputs] != [(v.dtype, tuple(v.shape)) for v in values]:
+        raise ValueError("its values do not fit its inputs")
     return Finding(
         **{name: data[name] for name in _PLAIN},
         ops=tuple(data["ops"]),
         verdict=Verdict("fail", data["kind"], data["message"], accuracy, tuple(data["notes"]), evidence),
         features=data["features"],
-        case=_decode_case(data["case"], with_code),
+        case=case,
         sample=Sample(values, data["seed"], users=data["users_data"]),
         triggers=None if triggers is None else tuple(Trigger(a, b, tuple(c)) for a, b, c in triggers),
         batch=tuple(data["batch"]),
