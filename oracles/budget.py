@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from difftest.core import dtypes
+from difftest.core import dtypes, tensors
 from difftest.core.leeway import Terms
 from difftest.core.verdict import Accuracy, Evidence
 from difftest.oracles.base import Check
@@ -60,6 +60,9 @@ def assess(check: Check, subject: Subject, actual: torch.Tensor) -> Assessment:
     leeway = check.leeway
     if leeway.oracle or (dtypes.inexact(view.dtype) and (leeway.rtol is not None or leeway.atol is not None)):
         return _users_own(check, subject, actual)
+    # Most results are the reference correctly rounded, which is far quicker to see than any budget.
+    if not (check.explain or leeway.strict) and tensors.same_bits(actual, reference.values[view].to(actual.dtype)):
+        return _PASS
     return (_Floats if dtypes.inexact(view.dtype) else _Integers)(check, subject, actual).assess()
 
 

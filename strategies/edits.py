@@ -23,7 +23,7 @@ def _distance(choice: Choice) -> int:
     if choice.kind == "size":
         return int(abs(choice.value - max(choice.domain[0], 1)))
     if choice.kind == "shape":
-        return len(choice.value) + sum(abs(size - 1) for size in choice.value)
+        return 2 * len(choice.value) + math.prod(size or 2 for size in choice.value) - 1
     options = _options(choice)
     return next((i for i, option in enumerate(options) if repr(option) == repr(choice.value)), len(options))
 
@@ -98,6 +98,8 @@ def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
     for name, choice in choices.items():
         if choice.kind == "shape":
             yield {name: (2, *choice.value)}
+            # As many elements in shorter rows, which tells a need for length from one for elements.
+            yield {name: (math.isqrt(max(math.prod(choice.value) - 1, 0)) + 1,) * 2}
         elif choice.kind in ("option", "number") and " " not in name.removeprefix("has ") and name != "requires_grad":
             others = [option for option in _options(choice)[:3] if repr(option) != repr(choice.value)]
             yield from ({name: option} for option in others[:1])

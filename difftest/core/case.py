@@ -18,7 +18,7 @@ from difftest.core.strides import Shape
 Values = tuple[torch.Tensor, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Input:
     """A view of a storage. Inputs with the same `storage` share memory."""
 
@@ -38,15 +38,15 @@ class Input:
     def elements(self) -> int:
         return math.prod(self.sizes)
 
-    @property
+    @cached_property
     def extent(self) -> int:
         return strides.extent(self.sizes, self.strides, self.offset)
 
-    @property
+    @cached_property
     def layouts(self) -> frozenset[str]:
         return strides.layouts(self.sizes, self.strides, self.offset)
 
-    @property
+    @cached_property
     def is_dense(self) -> bool:
         return not self.offset and self.strides == strides.dense(self.sizes)
 
@@ -150,7 +150,7 @@ class Case:
         """Those of the last step, which is the one that a finding judges."""
         return self.steps[-1].inputs
 
-    @property
+    @cached_property
     def ops(self) -> tuple[str, ...]:
         return tuple(str(call.target) for call in self.calls)
 
@@ -168,7 +168,7 @@ class Case:
         # Text, because as tuples 1, 1.0 and True would be equal and NaN would not equal itself.
         return repr((self.calls, self.steps, self.outputs))
 
-    @property
+    @cached_property
     def digest(self) -> int:
         """A hash of the signature that is the same in every process."""
         return zlib.crc32(self.signature.encode())

@@ -17,6 +17,7 @@ class _Device(enum.Enum):
 
 
 DEVICE = _Device.UNDER_TEST  # stands for whichever device the case runs on
+_SEQUENCES = (tuple, list)
 _TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
 
 
@@ -26,7 +27,7 @@ def is_literal(value: object) -> bool:
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple | list):
+    if isinstance(value, _SEQUENCES):
         for item in value:
             yield from leaves(item)
     else:
@@ -34,14 +35,14 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def map_leaves(change: Callable[[Any], Any], value: Any, into: type = tuple) -> Any:
-    if isinstance(value, tuple | list):
+    if isinstance(value, _SEQUENCES):
         return into([map_leaves(change, item, into) for item in value])
     return change(value)
 
 
 def to_json(value: Any, other: Callable[[Any], Any] | None = None) -> Any:
     """Strict JSON for a literal. `other` writes the leaves that are not literals, as objects."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, _SEQUENCES):
         return [to_json(item, other) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
@@ -80,7 +81,7 @@ def from_json(data: Any, other: Callable[[dict[str, Any]], Any] | None = None) -
 
 def to_python(value: Any, other: Callable[[Any], str] = repr) -> str:
     """Source code for a literal. It may need `torch`, `inf` and `nan` in scope."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, _SEQUENCES):
         return f"[{', '.join(to_python(item, other) for item in value)}]"
     if isinstance(value, complex):
         return f"complex({value.real!r}, {value.imag!r})"

@@ -1,5 +1,6 @@
 """From a case's inputs and values to real tensors, and back."""
 
+import ctypes
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,7 +45,15 @@ def from_bytes(raw: bytes, dtype: torch.dtype, sizes: Sequence[int]) -> torch.Te
 
 
 def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a.shape == b.shape and a.dtype == b.dtype and torch.equal(bits(a), bits(b))
+    if a.shape != b.shape or a.dtype is not b.dtype:
+        return False
+    if _is_plain_memory(a) and _is_plain_memory(b):  # several times faster, and every check does a few
+        return ctypes.string_at(a.data_ptr(), a.nbytes) == ctypes.string_at(b.data_ptr(), b.nbytes)
+    return torch.equal(bits(a), bits(b))
+
+
+def _is_plain_memory(tensor: torch.Tensor) -> bool:
+    return tensor.is_cpu and tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
 
 
 def write(view: torch.Tensor, value: torch.Tensor) -> None:
@@ -76,7 +85,12 @@ def place(inputs: Sequence[Input], values: Values, device: torch.device = CPU, g
     """
     placed = Placed([], {}, {})
     bases: dict[int, torch.Tensor] = {}
+    shared = len({item.storage for item in inputs}) < len(inputs)
     for item, value in zip(inputs, values, strict=True):
+        if not (guarded or shared) and device.type == "cpu" and not item.offset and item.strides == value.stride():
+            placed.tensors.append(value.clone())
+            placed.buffers[item.storage], placed.guards[item.storage] = placed.tensors[-1].view(-1).detach(), 0
+            continue
         if item.storage not in bases:
             length = max(other.extent for other in inputs if other.storage == item.storage)
             bases[item.storage] = _storage(placed, item, length, device, guarded)
@@ -122,7 +136,9 @@ def snapshot(tensor: torch.Tensor) -> torch.Tensor:
         tensor = tensor.int_repr()
     elif tensor.layout is not torch.strided:
         tensor = tensor.to_dense()
-    return tensor.to(CPU, copy=True, memory_format=torch.contiguous_format).resolve_conj().resolve_neg()
+    if tensor.is_cpu:
+        return tensor.clone(memory_format=torch.contiguous_format)
+    return tensor.to(CPU, memory_format=torch.contiguous_format).resolve_conj().resolve_neg()
 
 
 def flatten(result: Any) -> list[Any]:

@@ -25,7 +25,7 @@ from difftest.oracles.base import MAIN, Check
 from difftest.semantics import baseline, features, operators, validity
 from difftest.strategies.values import Recipe
 
-# While exploring, one value set in this many also gets the oracles that need runs of their own.
+# While exploring, two value sets of a signature, and at most one in this many, also get the oracles that need runs of their own.
 _THOROUGH_EVERY = 5
 # A signature that has failed on this many classes of values has shown what it has to show.
 _MOST_FAILURES = 3
@@ -236,7 +236,7 @@ class Examiner:
         if error := taken.eager.error or (taken.eager.backward_error if traits.batch > 1 else None):
             self._note(progress, position, errors.of_eager(error))
             return None
-        thorough = not trial.exploring or position % _THOROUGH_EVERY == 0
+        thorough = not trial.exploring or position % max(_THOROUGH_EVERY, traits.value_sets // 2) == 0
         moderate = case.requires_grad and samples.moderate(sample.values, given)
         return Check(case, sample.values, taken, traits, self.leeway, thorough, moderate, trial.explain, sample.seed)
 

@@ -1,5 +1,7 @@
 """Results about which PyTorch promises nothing, or one of two things."""
 
+import functools
+
 from difftest.core.case import Case
 from difftest.semantics import operators
 
@@ -11,6 +13,7 @@ def view_or_copy(case: Case) -> bool:
     return any(operators.stem(op) in _VIEW_OR_COPY for op in case.ops)
 
 
+@functools.lru_cache(maxsize=256)
 def unspecified_outputs(case: Case) -> frozenset[int]:
     """Outputs that only the same implementation's backward reads, or that the caller did not ask for."""
     call = case.calls[-1]

@@ -89,7 +89,9 @@ class Tape:
             self.dtypes.append(tensor.dtype)
             self._alive.append(tensor.untyped_storage())
             if not made:
-                whole = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
+                length = tensor.untyped_storage().nbytes() // tensor.element_size()
+                whole = tensor.detach().as_strided((length,), (1,), 0)
+                whole = whole.conj() if tensor.is_conj() else whole
                 self.initial[self._storages[key]] = whole.to("cpu", copy=True)
         place = (tensor.shape, tensor.stride(), int(tensor.storage_offset()))
         return View(self._storages[key], tensor.dtype, *place, tensor.is_conj(), tensor.is_neg())
