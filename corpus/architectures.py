@@ -52,9 +52,7 @@ _LANGUAGE = [
     *_transformers("causal", "gpt_neox gptj falcon opt bloom codegen xglm", LONG, dtype=F16),
     *_transformers("causal", "gpt2 gpt_bigcode biogpt mpt", SHORT),
     *_transformers("causal", "mamba2 lfm2", SHORT, dtype=BF16),
-    *_transformers(
-        "masked", "bert roberta albert distilbert electra deberta-v2 mobilebert convbert fnet", SHORT
-    ),
+    *_transformers("masked", "bert roberta albert distilbert electra deberta-v2 mobilebert convbert fnet", SHORT),
     *_transformers("masked", "mpnet roformer squeezebert deberta", SHORT, dtype=F16),
     *_transformers("masked", "modernbert", LONG, dtype=BF16),
     *_transformers("masked", "nystromformer", ((16, 510), (12, 384))),
@@ -68,9 +66,7 @@ _LANGUAGE = [
     ),
     *_transformers("text", "xlnet", SHORT),
     *_transformers("translation", "bart pegasus", SHORT),
-    *_transformers(
-        "translation", "m2m_100", SHORT, settings={"encoder_layerdrop": 0.0, "decoder_layerdrop": 0.0}
-    ),
+    *_transformers("translation", "m2m_100", SHORT, settings={"encoder_layerdrop": 0.0, "decoder_layerdrop": 0.0}),
     *_transformers("translation", "t5 mt5", SHORT, dtype=BF16, settings={"decoder_start_token_id": 0}),
 ]
 
@@ -105,8 +101,7 @@ _TIMM = [
     ),
     *_timm("legacy_xception", IMAGE_299),
     *_timm(
-        "vit_base_patch16_224 deit3_base_patch16_224 eva02_base_patch14_224 "
-        "cait_s24_224 xcit_small_12_p16_224",
+        "vit_base_patch16_224 deit3_base_patch16_224 eva02_base_patch14_224 cait_s24_224 xcit_small_12_p16_224",
         IMAGE_224,
         dtype=BF16,
         settings={"depth": 2},
@@ -121,16 +116,12 @@ _NO_BACKBONE = {"weights_backbone": None}
 _TORCHVISION = [
     *_torchvision("alexnet vgg16 resnet18 squeezenet1_1 shufflenet_v2_x1_0 mnasnet1_0", ANY_IMAGE),
     *_torchvision("resnet50 resnext50_32x4d convnext_tiny", ANY_IMAGE, dtype=BF16, channels_last=True),
-    *_torchvision(
-        "mobilenet_v2 mobilenet_v3_large efficientnet_b0", ANY_IMAGE, dtype=F16, channels_last=True
-    ),
+    *_torchvision("mobilenet_v2 mobilenet_v3_large efficientnet_b0", ANY_IMAGE, dtype=F16, channels_last=True),
     *_torchvision("densenet121 efficientnet_v2_s", ANY_IMAGE, training=False),
     *_torchvision("googlenet", ANY_IMAGE, settings={"init_weights": False}),
     *_torchvision("inception_v3", IMAGE_299, settings={"init_weights": False}),
     *_torchvision("vit_b_16 swin_t swin_v2_t maxvit_t", IMAGE_224, training=False),
-    *_torchvision(
-        "deeplabv3_resnet50 fcn_resnet50 lraspp_mobilenet_v3_large", LARGE_IMAGE, settings=_NO_BACKBONE
-    ),
+    *_torchvision("deeplabv3_resnet50 fcn_resnet50 lraspp_mobilenet_v3_large", LARGE_IMAGE, settings=_NO_BACKBONE),
     *_torchvision("r3d_18 r2plus1d_18", ((8, 112), (6, 128)), "video"),
     *_torchvision("s3d", ((8, 224), (6, 256)), "video", training=False),
     *_torchvision(

@@ -104,6 +104,4 @@ def _short(model: str) -> str:
 
 
 def _matches(model: str, glob: str) -> bool:
-    return any(
-        name == glob or fnmatchcase(name.casefold(), glob.casefold()) for name in (model, _short(model))
-    )
+    return any(name == glob or fnmatchcase(name.casefold(), glob.casefold()) for name in (model, _short(model)))

@@ -26,9 +26,7 @@ def watching_functions(recording: Recording, functions: Iterable[Callable[..., A
         yield
         return
     if sys.getprofile() is not None:
-        raise UsageError(
-            "functions= needs Python's profiling hook, which is in use. Stop the profiler first."
-        )
+        raise UsageError("functions= needs Python's profiling hook, which is in use. Stop the profiler first.")
 
     def on_event(frame: FrameType, event: str, _: object) -> None:
         if event == "call" and frame.f_code in watched:

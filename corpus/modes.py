@@ -35,7 +35,7 @@ class _Parts(DispatchMode):
     supports_higher_order_operators = True  # or torch.cond would raise under this mode
 
     def __init__(self, recording: Recording) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.recording = recording
         self.paused = False
         self.counted: OpOverload | None = None  # the call in progress, if the other level has it
@@ -119,7 +119,7 @@ class _Stop(Exception):
 
 class _Probe(DispatchMode):
     def __init__(self, through_casts: bool) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.through_casts = through_casts
         self.found: _Call | None = None
 

@@ -65,9 +65,7 @@ class StoredSection:
     def _entry(self, data: Any) -> Entry:
         try:
             args, counts, positions = data["args"], data["counts"], data.get("at", [])
-            if not (
-                isinstance(args, list) and counts and _whole([*counts.values()], 1) and _whole(positions)
-            ):
+            if not (isinstance(args, list) and counts and _whole([*counts.values()], 1) and _whole(positions)):
                 raise TypeError
             return Entry(
                 self.op,

@@ -7,6 +7,8 @@ the public API. Every other module is private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from difftest.core.version import VERSION
+
 if TYPE_CHECKING:
     from difftest import backends, strategies
     from difftest._api import check, compare
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from difftest.core.verdict import Verdict
     from difftest.corpus.recorder import record
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Mismatch",
     "NothingJudged",

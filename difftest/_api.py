@@ -12,6 +12,7 @@ from difftest.core.errors import UsageError
 from difftest.core.leeway import Leeway
 from difftest.core.verdict import Verdict
 from difftest.engine import checking, subjects
+from difftest.engine.conventions import Conventions
 from difftest.strategies import public
 from difftest.strategies.public import Dtypes, Names, Paths
 
@@ -61,8 +62,8 @@ def check(
     subject = subjects.Subject.of(target, like, backend, refuses, gradients)
     scope = public.scope(dtypes, layouts, gradients is not False)
     leeway = Leeway.of(precision, slack, values, strict, rtol, atol, oracle)
-    search = checking.Search(subject, scope, leeway, device, seed, isolate, out)
-    search.conventions(_listed(writes), _listed(clobbers), where)
+    calling = Conventions(subject, _listed(writes), _listed(clobbers), where)
+    search = checking.Search(subject, calling, scope, leeway, device, seed, isolate, out)
     if isinstance(inputs, SearchStrategy):
         search.of_strategy(inputs, cases, time)
     else:
@@ -94,8 +95,8 @@ def compare(
     """
     subject = subjects.Subject.of(target, like, backend, refuses, gradients=True)
     leeway = Leeway.of(precision, slack, values, strict, rtol, atol, oracle)
-    search = checking.Search(subject, public.scope(gradients=True), leeway, device, isolate=isolate)
-    search.conventions(_listed(writes), _listed(clobbers), None)
+    calling = Conventions(subject, _listed(writes), _listed(clobbers))
+    search = checking.Search(subject, calling, public.scope(gradients=True), leeway, device, isolate=isolate)
     return search.of_call(args, kwargs or {})
 
 

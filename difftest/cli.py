@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import difftest
 from difftest.commands import config, options
 from difftest.core import amounts
 from difftest.core.errors import UsageError
+from difftest.core.version import VERSION
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -40,7 +40,7 @@ ExitZero = Annotated[bool, _option("--exit-zero", None, "Exit with 0 even if the
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"difftest {difftest.__version__}")
+        print(f"difftest {VERSION}")
         raise typer.Exit
 
 

@@ -70,7 +70,7 @@ def _exp_range(o: _Order) -> Floats:
 
 
 def _large_mean(o: _Order) -> Floats:
-    return o.normal() + o.choose((1, 1, -1)) * dtypes.unit(o.dtype) ** -o.choose((0.4, 0.55, 0.7))
+    return o.normal() + o.choose((1, 1, -1)) * math.pow(dtypes.unit(o.dtype), -o.choose((0.4, 0.55, 0.7)))
 
 
 def _extremes(o: _Order) -> Floats:

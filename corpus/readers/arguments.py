@@ -84,13 +84,9 @@ def _value(node: ast.expr, depth: int) -> Any:
         case ast.Constant(value=str() as text):
             return DEVICE if _DEVICE.fullmatch(text) else text
         case ast.Call(func=ast.Name(id="device") | ast.Attribute(value=ast.Name(id="torch"), attr="device")):
-            if all(
-                isinstance(part, ast.Constant) for part in (*node.args, *(k.value for k in node.keywords))
-            ):
+            if all(isinstance(part, ast.Constant) for part in (*node.args, *(k.value for k in node.keywords))):
                 return DEVICE
-        case ast.Call(
-            func=ast.Attribute(value=ast.Name(id="torch"), attr="Size"), args=[ast.List() as sizes]
-        ):
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="torch"), attr="Size"), args=[ast.List() as sizes]):
             return _value(sizes, depth + 1)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             number = _value(operand, depth + 1)

@@ -126,9 +126,7 @@ def operator(text: str) -> str:
     return f"{name}.default" if of_library and name.count(".") == 1 else name
 
 
-def record(
-    op: str, args: tuple[Any, ...], kwargs: tuple[tuple[str, Any], ...], model: str, count: int = 1
-) -> Record:
+def record(op: str, args: tuple[Any, ...], kwargs: tuple[tuple[str, Any], ...], model: str, count: int = 1) -> Record:
     """A record of today's operator, from a file that may name a retired one."""
     try:
         op, args = retired.modernise(op, args)

@@ -35,9 +35,7 @@ def read_delimited(path: Path, content: str) -> Iterator[Record]:
             continue
         with fields.at(path, number):
             if "".join(cells[len(header) :]).strip():
-                raise Unreadable(
-                    f"{len(cells)} cells under {len(header)} headings; put the arguments in quotes"
-                )
+                raise Unreadable(f"{len(cells)} cells under {len(header)} headings; put the arguments in quotes")
             yield _record(path, columns, cells)
 
 
@@ -94,9 +92,7 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
     columns: dict[str, int] = {}
     for index, heading in enumerate(header):
         if (column := _COLUMNS.get(_letters(heading))) and columns.setdefault(column, index) != index:
-            raise Unreadable(
-                f"the columns {header[columns[column]]!r} and {heading!r} mean the same; drop one"
-            )
+            raise Unreadable(f"the columns {header[columns[column]]!r} and {heading!r} mean the same; drop one")
     return columns
 
 
@@ -128,9 +124,7 @@ def _rows(path: Path, lines: Sequence[str], start: int, delimiter: str) -> list[
             rows.append((number, cells))
             number = start + reader.line_num + 1
     except csv.Error:
-        problem = (
-            f"a cell is longer than the limit of {limits.CALL_CHARACTERS:,} characters, or a quote is open"
-        )
+        problem = f"a cell is longer than the limit of {limits.CALL_CHARACTERS:,} characters, or a quote is open"
         raise fields.located(path, number, problem) from None
     finally:
         csv.field_size_limit(limit)  # it belongs to the whole process

@@ -33,6 +33,4 @@ def read(path: Path, content: str) -> Iterator[Record]:
             elif heading := _OPERATOR.fullmatch(line):
                 op = fields.operator(heading[1])
             elif op is not None or recognises(line) or "T(" in line:  # anything else up here is a title
-                raise Unreadable(
-                    f"expected `Operator: NAME` or `cnt: N, (args, kwargs)`, not {excerpt(line)}"
-                )
+                raise Unreadable(f"expected `Operator: NAME` or `cnt: N, (args, kwargs)`, not {excerpt(line)}")

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 
+from difftest.core import source
 from difftest.core.case import Case
 from difftest.core.finding import Finding
 from difftest.core.traits import Traits
+from difftest.semantics import operators
 
 # What a case's function takes at one step: its input tensors, then its scalars.
 Arguments = Sequence[Any]
@@ -29,6 +31,11 @@ class Job:
     case: Case
     example: Callable[[], Arguments]  # gives valid arguments for the first step, good for one call
     result_dtypes: Sequence[torch.dtype] = ()  # as eager has them
+
+    def function(self, device: torch.device) -> Callable[..., Any]:
+        """The case as a plain Python function of its arguments."""
+        function = source.function([self.case], str(device), operators.callee)
+        return lambda *arguments: function(*arguments)[0]
 
 
 @dataclass(frozen=True, slots=True)

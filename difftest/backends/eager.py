@@ -7,10 +7,8 @@ import torch
 
 from difftest.backends.base import Backend, Job, Script
 from difftest.backends.kernels import Kernels
-from difftest.core import source
 from difftest.core.case import Case
 from difftest.core.traits import Traits
-from difftest.semantics import operators
 
 
 class Eager(Backend):
@@ -21,8 +19,7 @@ class Eager(Backend):
     tracker = "pytorch/pytorch"
 
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
-        function = source.function([job.case], str(device), operators.callee)
-        return lambda *arguments: function(*arguments)[0]
+        return job.function(device)
 
     def related(self, relation: Callable[..., Any]) -> Backend | None:
         return Kernels({}).related(relation)

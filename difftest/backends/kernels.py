@@ -63,8 +63,9 @@ class Kernels(Backend):
                 kernel.prepare(device)
 
     def notes(self) -> Sequence[str]:
-        notes = (kernel.notes() for kernel in self.kernels.values() if isinstance(kernel, loading.Built))
-        return list(dict.fromkeys(note for some in notes for note in some))
+        kernels: list[object] = [*self.kernels.values()]
+        built = [kernel for kernel in kernels if isinstance(kernel, loading.Built)]
+        return list(dict.fromkeys(note for kernel in built for note in kernel.notes()))
 
     def declines(self, error: BaseException) -> bool:
         return isinstance(error, (NotImplementedError, *self.refuses))

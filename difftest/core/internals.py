@@ -16,7 +16,7 @@ __all__ = ["DispatchMode", "OpOverload", "OpOverloadPacket", "tree_leaves", "tre
 
 class DispatchMode(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

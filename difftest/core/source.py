@@ -80,7 +80,8 @@ def function(
 ) -> Callable[..., Any]:
     """One function of all the cases' parameters, returning each one's result and then the expression `last`.
 
-    `numbers` are what `suspect` will call the cases. The code object is new, so that Dynamo holds no earlier compilations against it.
+    `numbers` are what `suspect` will call the cases. The code object is new, so that Dynamo holds no earlier
+    compilations against it.
     """
     scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan, "__name__": "difftest_case"}
 

@@ -134,9 +134,9 @@ class Campaign:
             and not any(f.triggers is None and f.confirmed for f in self.summary.new)
         ):
             return None
-        if self.stop_at_first or not starved or owed > self._left():
-            if task := self._triage.next_task(reduce=True):
-                return task
+        urgent = self.stop_at_first or not starved or owed > self._left()
+        if urgent and (task := self._triage.next_task(reduce=True)):
+            return task
         if self.stop_at_first and (self._triage.backlog or self.summary.new):
             return None
         return self._triage.next_task(reduce=False) or self._explore() or self._triage.next_task(reduce=True)

@@ -1,12 +1,11 @@
 """One operator or kernel, searched in the caller's process until the first finding."""
 
 import contextlib
-import inspect
 import os
 import tempfile
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,15 +15,16 @@ import torch
 from hypothesis.strategies import SearchStrategy
 
 from difftest.backends import Kernels
-from difftest.core import amounts, internals, tensors
+from difftest.core import amounts, tensors
 from difftest.core.case import Case, Values
 from difftest.core.errors import Mismatch, NothingJudged, UsageError
 from difftest.core.finding import Finding, Sample
 from difftest.core.leeway import Leeway
 from difftest.core.summary import Summary
 from difftest.core.verdict import Verdict
-from difftest.engine import devices, investigation, processes, settings, setups, store, stored, subjects
+from difftest.engine import conventions, devices, investigation, processes, settings, setups, store, stored
 from difftest.engine.campaign import Campaign
+from difftest.engine.conventions import Conventions, Given
 from difftest.engine.lab import Lab
 from difftest.engine.pools import Inline
 from difftest.engine.sandbox import InProcess, Limits, Sandbox
@@ -33,7 +33,6 @@ from difftest.engine.subjects import Subject
 from difftest.engine.tasks import Worker
 from difftest.engine.trials import Failure, Trial
 from difftest.report import findings, reproducer
-from difftest.semantics import operators
 from difftest.strategies import catalogue, examples, public
 from difftest.strategies.draw import Scope
 from difftest.strategies.generators import Drawn, Generator, as_recorded
@@ -47,6 +46,7 @@ class Search:
     def __init__(
         self,
         subject: Subject,
+        calling: Conventions,
         scope: Scope,
         leeway: Leeway,
         device: torch.device | str | None,
@@ -54,35 +54,18 @@ class Search:
         isolate: bool = False,
         out: Any = None,
     ) -> None:
-        self._subject, self._backend, self._leeway = subject, subject.backend, leeway
+        self._subject, self._backend = subject, subject.backend
         self._scope = settings.scope_for(subject.backend, scope)
         self._device = None if device is None else devices.parse(device)
         self._seed, self._isolate, self._out = seed, isolate, out
-        self._where: Callable[..., object] | None = None
-        self._buffers: list[int] = []  # positions at which only the kernel takes a buffer
-        self._blank: list[str] = []  # buffers that the reference takes too
-
-    def conventions(self, writes: Sequence[str | int], clobbers: Sequence[str | int], where: Any) -> None:
-        subject, self._where = self._subject, where
-        if (writes or clobbers) and not isinstance(self._backend, Kernels):
-            raise UsageError("writes= and clobbers= are for a kernel, and need like=")
-        positions = sorted(subject.position(name, "writes") for name in writes)
-        if positions and isinstance(self._backend, Kernels) and not subject.takes_buffers(positions, writes):
-            self._buffers = self._backend.buffers = positions
-
-        def name(position: int) -> str:
-            position -= sum(buffer < position for buffer in self._buffers)
-            return examples.positional_names(subject.target, position + 1)[position]
-
-        self._blank = [] if self._buffers else [name(position) for position in positions]
-        overwritten = tuple(name(subject.position(one, "clobbers")) for one in clobbers)
-        self._leeway = replace(self._leeway, clobbers=overwritten)
-        self._scope = replace(self._scope, written=frozenset((*overwritten, *self._blank)))
-        if overwritten:  # autograd forbids writing to what it differentiates by
-            self._scope = replace(self._scope, gradients=False)
+        self._conventions = calling
+        self._leeway = replace(leeway, clobbers=calling.clobbered)
+        # Autograd forbids writing to what it differentiates by.
+        gradients = self._scope.gradients and not calling.clobbered
+        self._scope = replace(self._scope, written=frozenset((*calling.clobbered, *calling.blank)), gradients=gradients)
 
     def of_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
-        case, values = self._adapted(*self._example((tuple(args), dict(kwargs))))
+        case, values = self._conventions.adapted(self._example((tuple(args), dict(kwargs))))
         with self._worker() as worker:
             result = worker.bench(self._backend.name).one(self._trial(Drawn(self._subject.op, case), values))
         verdict = result.last
@@ -96,11 +79,11 @@ class Search:
     def of_generator(self, inputs: Iterable[Any] | None, corpus: Any, known: Any, cases: int | None, time: Any) -> None:
         __tracebackhide__ = True
         op, backend = self._subject.op, self._backend
-        given = [] if inputs is None else [self._example(one) for one in _examples(inputs)]
-        generator = self._generator([case for case, _, _ in given], corpus)
+        given = [] if inputs is None else [self._example(one) for one in conventions.examples_in(inputs)]
+        generator = self._generator([one.case for one in given], corpus)
         trials = []
         for index, example in enumerate(given):
-            case, values = self._adapted(*example)
+            case, values = self._conventions.adapted(example)
             assert isinstance(generator, examples.FromExamples)
             trials.append(self._trial(replace(generator.own(index), case=case), values))
         seconds = None if time is None else amounts.seconds("time", str(time))
@@ -143,8 +126,8 @@ class Search:
                 if until() and not failures:
                     raise _TimeIsUp
                 found = self._example(example)
-                hypothesis.assume(self._allows(found[0], found[1]) and self._in_scope(found[0]))
-                case, values = self._adapted(*found)
+                hypothesis.assume(self._conventions.allows(found.case, found.values) and self._in_scope(found.case))
+                case, values = self._conventions.adapted(found)
                 workers[:] = workers or [stack.enter_context(self._worker())]
                 result = (
                     workers[0].bench(self._backend.name).one(self._trial(Drawn(self._subject.op, case), values, False))
@@ -170,27 +153,11 @@ class Search:
         if not counts["pass"]:
             raise self._nothing(notes)
 
-    def _example(self, example: Any) -> tuple[Case, Values, Case | None]:
-        """The reference's call for one of the kernel's, and a case that describes the buffers left out of it."""
-        args, kwargs = _arguments(example)
-        if self._buffers and max(self._buffers) >= len(args):
-            raise UsageError(
-                f"writes= names argument {max(self._buffers)}, and an example has only {len(args)} positional ones"
-            )
-        buffers = [args[position] for position in self._buffers]
-        args = [value for position, value in enumerate(args) if position not in self._buffers]
-        found = [leaf.device for leaf in internals.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-        self._device = self._device or next((device for device in found if device.type != "cpu"), tensors.CPU)
-        described = examples.case_of("aten.cat.default", [buffers], {})[0] if buffers else None
-        return (*examples.case_of(self._subject.target, args, kwargs), described)
-
-    def _adapted(self, case: Case, values: Values, buffers: Case | None) -> tuple[Case, Values]:
-        if buffers is not None:
-            named = [replace(item, name=f"out{index or ''}", bounds=None) for index, item in enumerate(buffers.inputs)]
-            case = subjects.with_buffers(case, named)
-        elif self._blank:
-            case = subjects.blanked(case, self._blank)
-        return case, subjects.poisoned(case, values)
+    def _example(self, example: Any) -> Given:
+        """Unless the user named a device, cases run where their first example's tensors are."""
+        given = self._conventions.read(example)
+        self._device = self._device or given.device
+        return given
 
     def _trial(self, drawn: Drawn, values: Values, users: bool = True) -> Trial:
         return Trial.of(drawn, [Sample(values, users=users)], explain=users)
@@ -212,26 +179,13 @@ class Search:
             generator = examples.FromExamples(str(target), self._scope, lambda: made) if made else None
         if generator is None:
             raise UsageError(
-                f"nothing says what {target} takes: give inputs=[(x, y), ...], a Hypothesis strategy, or a corpus= that "
-                "records it. An operator, such as like=torch.ops.aten.add.Tensor, needs none of these."
+                f"nothing says what {target} takes: give inputs=[(x, y), ...], a Hypothesis strategy, or a corpus= "
+                "that records it. An operator, such as like=torch.ops.aten.add.Tensor, needs none of these."
             )
         if not generator.dtypes():
             raise UsageError(f"{target} takes none of the dtypes that dtypes= allows")
-        generator.where = self._where and self._allows
-        if self._buffers:
-            generator.adapt = subjects.with_buffers
-        elif self._blank:
-            generator.adapt = lambda case: subjects.blanked(case, self._blank)
+        self._conventions.bind(generator)
         return generator
-
-    def _allows(self, case: Case, values: Values | None = None) -> bool:
-        """`where` sees the call's arguments as the kernel would; while drawing, with ones for their values."""
-        if self._where is None:
-            return True
-        held = values or tuple(torch.ones(item.sizes, dtype=item.dtype) for item in case.inputs)
-        call = operators.with_defaults(case.calls[0])
-        args, kwargs = operators.arguments(call, tensors.place(case.inputs, held).tensors, (), tensors.CPU)
-        return bool(_call_with_what_it_takes(self._where, args, kwargs))
 
     def _in_scope(self, case: Case) -> bool:
         floats = [item.dtype for item in case.inputs if item.dtype.is_floating_point]
@@ -302,34 +256,6 @@ class Search:
 
 class _TimeIsUp(BaseException):
     """Not an `Exception`, which Hypothesis would try to shrink."""
-
-
-def _examples(inputs: Any) -> list[Any]:
-    if isinstance(inputs, torch.Tensor | Mapping) or not isinstance(inputs, Iterable) or not (found := list(inputs)):
-        raise UsageError("inputs= takes a list of example calls, such as [(x, y)], or a Hypothesis strategy")
-    return found
-
-
-def _arguments(example: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
-    """An example is a tuple of arguments, a dict of keywords, a pair of the two, or one argument."""
-    if isinstance(example, public.Example):
-        return example.arguments()
-    if isinstance(example, Mapping):
-        return (), example
-    if not isinstance(example, tuple | list):
-        return (example,), {}
-    paired = len(example) == 2 and isinstance(example[0], tuple | list) and isinstance(example[1], Mapping)
-    return (example[0], example[1]) if paired else (example, {})
-
-
-def _call_with_what_it_takes(function: Callable[..., object], args: Sequence[Any], kwargs: Mapping[str, Any]) -> object:
-    """A predicate may name only the first few arguments."""
-    taken = inspect.signature(function).parameters.values()
-    kinds = {item.kind for item in taken}
-    count = sum(item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD) for item in taken)
-    names = {item.name for item in taken}
-    keywords = {k: v for k, v in kwargs.items() if k in names or inspect.Parameter.VAR_KEYWORD in kinds}
-    return function(*(args if inspect.Parameter.VAR_POSITIONAL in kinds else args[:count]), **keywords)
 
 
 def _known(given: Any) -> list[Finding]:

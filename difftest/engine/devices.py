@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-import difftest
 from difftest.core.errors import UsageError, first_line
+from difftest.core.version import VERSION
 
 # Shortcuts that torch may take on CUDA unless told not to. Left on, they would be blamed on the backend.
 _PINNED = (
@@ -24,13 +24,9 @@ def parse(text: str | torch.device) -> torch.device:
     try:
         device = torch.device(text)
     except RuntimeError as error:
-        raise UsageError(
-            f"unknown device {text!r}. A vendor's device needs --import of its plug-in."
-        ) from error
+        raise UsageError(f"unknown device {text!r}. A vendor's device needs --import of its plug-in.") from error
     if device.type == "cuda" and not torch.cuda.is_available():
-        why = (
-            "no GPU or no NVIDIA driver was found" if torch.version.cuda else "install a CUDA build of torch"
-        )
+        why = "no GPU or no NVIDIA driver was found" if torch.version.cuda else "install a CUDA build of torch"
         raise UsageError(f"device {text} is not available: {why}")
     try:
         torch.zeros(1, device=device).cpu()
@@ -69,7 +65,7 @@ def poisoned(device: torch.device) -> bool:
 
 
 def environment(device: torch.device, packages: Iterable[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {"difftest": difftest.__version__, "python": platform.python_version()}
+    found: dict[str, Any] = {"difftest": VERSION, "python": platform.python_version()}
     found["torch"] = str(torch.__version__)
     for name in packages:
         with contextlib.suppress(metadata.PackageNotFoundError):

@@ -25,7 +25,7 @@ from difftest.oracles.base import MAIN, Check
 from difftest.semantics import baseline, features, operators, validity
 from difftest.strategies.values import Recipe
 
-# While exploring, two value sets of a signature, and at most one in this many, also get the oracles that need runs of their own.
+# While exploring, the oracles that need runs of their own see two value sets of a signature, this far apart or more.
 _THOROUGH_EVERY = 5
 # A signature that has failed on this many classes of values has shown what it has to show.
 _MOST_FAILURES = 3
@@ -233,8 +233,8 @@ class Examiner:
         taken = baseline.take(case, sample.values, self.device, traits.autocast, sample.seed)
         self.slate.write(Stage.OURS, progress.index, position)
         # A compiler traces the backward with the forward, so a call whose backward eager refuses is not valid there.
-        if error := taken.eager.error or (taken.eager.backward_error if traits.batch > 1 else None):
-            self._note(progress, position, errors.of_eager(error))
+        if refusal := taken.eager.error or (taken.eager.backward_error if traits.batch > 1 else None):
+            self._note(progress, position, errors.of_eager(refusal))
             return None
         thorough = not trial.exploring or position % max(_THOROUGH_EVERY, traits.value_sets // 2) == 0
         moderate = case.requires_grad and samples.moderate(sample.values, given)

@@ -31,7 +31,7 @@ class Lead:
 def draft(backend: str, failure: Failure) -> Finding:
     case, stem = failure.case, operators.stem(failure.drawn.op)
     name = new_id(backend, stem, failure.verdict.kind, case)
-    ops = (failure.drawn.op,) if operators.exists(failure.drawn.op) else case.ops
+    ops = (failure.drawn.op,)
     return Finding(name, backend, ops, stem, failure.verdict, failure.features, case, failure.sample, case.elements)
 
 

@@ -89,6 +89,9 @@ class Lab:
         self._examiner.slate.write(Stage.OURS, index)  # rules run eager too
         return self._booth.trial(item) if isinstance(item, Ticket) else item
 
+    def choose(self, items: Sequence[Trial | Ticket]) -> Iterator[Trial | Ticket]:
+        yield from (self._booth.choose(one) if isinstance(one, Ticket) and one.mode == "open" else one for one in items)
+
     def trials(self, tickets: Sequence[Ticket]) -> Iterator[Trial | None]:
         yield from (self._trial(index, ticket) for index, ticket in enumerate(tickets))
 

@@ -9,8 +9,6 @@ from difftest.engine.tickets import Ticket
 
 # Cases that need no build go out this many at a time, which is a fraction of a second's work.
 _DIRECT_BATCH = 24
-# How many of an operator's cases go together, so that a compiler warms to it and a failure spoils few others.
-_RUN = 2
 
 
 @dataclass
@@ -39,7 +37,7 @@ class Schedule:
             return len(self.records)
         if not self.ops or self.cases is None:
             return float("inf") if self.ops else 0
-        return -(-self.cases // _RUN) * _RUN * len(self.ops)
+        return self.cases * len(self.ops)
 
     @property
     def finished(self) -> bool:
@@ -51,14 +49,10 @@ class Schedule:
         tickets: list[Ticket] = []
         while len(tickets) < (size if self.records is None else 1) and not self.finished:
             ticket = self._ticket(self.cursor)
-            mine = self.cursor // _RUN % self.shard[1] == self.shard[0]
+            mine = self.cursor % self.shard[1] == self.shard[0]
             mine = mine and self.cursor not in self.ahead
             self.cursor += 1
-            if (
-                mine
-                and ticket.op not in self.closed
-                and (self.cases is None or ticket.mode == "record" or ticket.index < self.cases)
-            ):
+            if mine and ticket.op not in self.closed:
                 tickets.append(ticket)
                 self.out[ticket] = self.cursor - 1
         return tickets
@@ -73,5 +67,5 @@ class Schedule:
     def _ticket(self, position: int) -> Ticket:
         if self.records is not None:
             return self.records[position]
-        lap, place = divmod(position // _RUN, len(self.ops))
-        return Ticket(self.ops[place], lap * _RUN + position % _RUN, "open" if self.cases is None else "counted")
+        lap, place = divmod(position, len(self.ops))
+        return Ticket(self.ops[place], lap, "open" if self.cases is None else "counted")

@@ -67,7 +67,8 @@ class Settings:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Settings":
-        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in data.items()})
+        fields: dict[str, Any] = {k: tuple(value) if isinstance(value, list) else value for k, value in data.items()}
+        return cls(**fields)
 
     @property
     def limits(self) -> Limits:
@@ -164,7 +165,8 @@ class Plan:
             tickets += [
                 (rank, Ticket(op, index, "record")) for rank, (_, index) in enumerate(fitting[: self.settings.cases])
             ]
-            note = f"{len(sizes) - len(fitting)} of {len(sizes)} records of {op}: over {most:,} elements, the most that --memory allows"
+            note = f"{len(sizes) - len(fitting)} of {len(sizes)} records of {op}: "
+            note += f"over {most:,} elements, the most that --memory allows"
             if len(fitting) < len(sizes) and note not in left_out:
                 left_out.append(note)
         return [ticket for _, ticket in sorted(tickets, key=lambda pair: pair[0])]

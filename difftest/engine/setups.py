@@ -25,9 +25,7 @@ def of(backend: Backend, op: str) -> dict[str, Any]:
             }
             return {"kernel": stored.encode_target(kernel), "refuses": refuses, **how}
         if type(backend) in _CLASSES.values():
-            settings = {
-                k: v if isinstance(v, Mapping) else literals.to_json(v) for k, v in backend.settings().items()
-            }
+            settings = {k: v if isinstance(v, Mapping) else literals.to_json(v) for k, v in backend.settings().items()}
             return {"class": type(backend).__name__, "settings": settings}
         if backend.name in registry.names():
             return {"spec": backend.name}
@@ -46,9 +44,7 @@ def backend(setup: Mapping[str, Any], case: Case) -> Backend:
         settings = {k: v if k == "options" else literals.from_json(v) for k, v in setup["settings"].items()}
         return _CLASSES[setup["class"]](**settings)
     if "kernel" not in setup:
-        raise UsageError(
-            "this finding's backend was not in a file that can be loaded again; name one with --backend"
-        )
+        raise UsageError("this finding's backend was not in a file that can be loaded again; name one with --backend")
     kernel = stored.decode_callable(setup["kernel"])
     refuses = tuple(loading.Location("", *reversed(name.split(":"))).load() for name in setup["refuses"])
     made = Kernels({case.calls[0].target: kernel}, name=setup["name"], refuses=refuses)

@@ -32,9 +32,9 @@ def _fit(value: torch.Tensor | None, item: Input, wrong: tuple[int, ...]) -> tor
     around = [0] * value.dim()
     for dim, index in zip(reversed(range(value.dim())), reversed(wrong), strict=False):
         around[dim] = min(index, value.shape[dim] - 1)
-    if dtypes.inexact(value.dtype) and not value[tuple(around)].isfinite().logical_not() and not value.isfinite().all():
-        if len(wrong) != value.dim():  # a reduction's output says nothing of where the NaN was
-            around = (~value.isfinite()).nonzero()[0].tolist()
+    # A reduction's output says nothing of where the NaN was.
+    if len(wrong) != value.dim() and not value.isfinite().all():
+        around = (~value.isfinite()).nonzero()[0].tolist()
     if value.dim() == len(item.sizes):
         for dim, size in enumerate(item.sizes):
             start = max(min(around[dim] - size // 2, value.shape[dim] - size), 0)

@@ -96,8 +96,10 @@ def _encode_case(case: Case | None) -> dict[str, Any] | None:
             "scalars": literals.to_json(one.scalars),
         }
 
+    if case is None:
+        return None
     try:
-        return case and {
+        return {
             "calls": [call(one) for one in case.calls],
             "steps": [step(one) for one in case.steps],
             "outputs": literals.to_json(case.outputs, reference),
@@ -202,9 +204,9 @@ def _decode_case(data: dict[str, Any] | None, with_code: bool) -> Case | None:
         return Call(target, literals.from_json(one["args"], reference), kwargs)
 
     def item(one: dict[str, Any]) -> Input:
-        return Input(
-            **{key: literals.from_json(value) for key, value in one.items()} | {"dtype": dtypes.parse(one["dtype"])}
-        )
+        fields: dict[str, Any] = {key: literals.from_json(value) for key, value in one.items()}
+        fields["dtype"] = dtypes.parse(one["dtype"])
+        return Input(**fields)
 
     steps = tuple(Step(tuple(map(item, one["inputs"])), literals.from_json(one["scalars"])) for one in data["steps"])
     return Case(tuple(map(call, data["calls"])), steps, literals.from_json(data["outputs"], reference))

@@ -1,22 +1,18 @@
 """What `check` or `compare` was asked to test, and the conventions by which a kernel is called."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from difftest.backends import Backend, Kernels, registry
 from difftest.backends.kernels import Refusals
-from difftest.core import internals, strides, tensors
-from difftest.core.case import Call, Case, Function, Input, InputRef, ResultRef, Step, Values
-from difftest.core.errors import UsageError, first_line, unknown
-from difftest.semantics import operators, validity
+from difftest.core import internals
+from difftest.core.case import Function
+from difftest.core.errors import UsageError, unknown
 from difftest.semantics.own_operators import OWN_OPERATORS
 from difftest.strategies import examples, public
-from difftest.strategies.choices import Rejected
-
-_COPY = "aten.copy_.default"
 
 
 def _target(given: Any) -> str | Function:
@@ -81,44 +77,3 @@ class Subject:
                 len(ours) == len(theirs) and isinstance(self.target, Function)
             )
         return all(name in theirs for name in named)
-
-
-def with_buffers(case: Case, given: Sequence[Input] = ()) -> Case:
-    """A reference that returns its results, made to copy them into new inputs, as the kernel writes them there."""
-    try:
-        ones = tensors.place(case.inputs, validity.ones(case)).tensors
-        returned = operators.execute(case, ones, tensors.CPU)
-    except Exception as error:
-        raise Rejected(f"the reference raises {first_line(error)}") from error
-    results, count = tensors.flatten(returned), len(case.inputs)
-    buffers = [
-        replace(given[index], storage=count + index, blank=True)
-        if given
-        else Input(
-            f"out{index or ''}",
-            result.dtype,
-            tuple(result.shape),
-            strides.dense(result.shape),
-            0,
-            count + index,
-            blank=True,
-        )
-        for index, result in enumerate(results[: len(given) or None])
-    ]
-    single = isinstance(returned, torch.Tensor)
-    copies = (Call(_COPY, (InputRef(count + i), ResultRef(0, None if single else i))) for i in range(len(buffers)))
-    return Case((*case.calls, *copies), (Step((*case.inputs, *buffers)),), ())
-
-
-def blanked(case: Case, names: Sequence[str]) -> Case:
-    """A reference that takes the buffers itself. What it returns is then beside the point."""
-    return replace(case.with_inputs(lambda item: replace(item, blank=item.name in names)), outputs=())
-
-
-def poisoned(case: Case, values: Values) -> Values:
-    """The values, with poison for each buffer."""
-    held = [*values, *[None] * (len(case.inputs) - len(values))]
-    return tuple(
-        torch.full(item.sizes, tensors.poison(item.dtype), dtype=item.dtype) if item.blank or value is None else value
-        for item, value in zip(case.inputs, held, strict=True)
-    )

@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from difftest.core.traits import Traits
 from difftest.engine import samples
@@ -30,6 +30,7 @@ class Ticket:
     # "counted": the index-th distinct signature for this seed, whoever draws it.
     # "open": whatever seems most worth trying. "record": the corpus' record of that index, at its own size.
     mode: str = "counted"
+    attempt: int | None = None  # which draw an open ticket came to stand for
 
 
 @dataclass
@@ -104,14 +105,18 @@ class Booth:
         return drawn or self._draw(ticket.op, stream.attempts[ticket.index])
 
     def _open(self, ticket: Ticket) -> Drawn | None:
-        draws = (self._draw(ticket.op, (ticket.index, attempt)) for attempt in range(_PATIENCE))
-        if self._traits.batch == 1:
-            return next(filter(None, draws), None)
-        candidates = list(itertools.islice(filter(None, draws), _CANDIDATES))
-        best = max(candidates, key=lambda drawn: (not self.stale(drawn), self._novelty(drawn)), default=None)
-        if best is not None:
-            self._tried.update(self._combinations(best))
-        return best
+        attempts = range(_PATIENCE) if ticket.attempt is None else [ticket.attempt]
+        return next(filter(None, (self._draw(ticket.op, (ticket.index, attempt)) for attempt in attempts)), None)
+
+    def choose(self, ticket: Ticket) -> Ticket:
+        """Settle an open ticket on the most promising of a few draws, so that any booth gives the same case."""
+        draws = ((attempt, self._draw(ticket.op, (ticket.index, attempt))) for attempt in range(_PATIENCE))
+        candidates = dict(itertools.islice(((attempt, drawn) for attempt, drawn in draws if drawn), _CANDIDATES))
+        if not candidates:
+            return ticket
+        best = max(candidates, key=lambda one: (not self.stale(candidates[one]), self._novelty(candidates[one])))
+        self._tried.update(self._combinations(candidates[best]))
+        return replace(ticket, attempt=best)
 
     def _novelty(self, drawn: Drawn) -> int:
         return sum(combination not in self._tried for combination in self._combinations(drawn))

@@ -1,6 +1,6 @@
 """The last lines of a reproducer: one comparison for each question that an oracle asks."""
 
-import math
+import decimal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -153,8 +153,7 @@ def _up(tolerance: float) -> str:
     """To two digits, rounded up."""
     if tolerance < 1e-320:
         return "0"
-    text = f"{tolerance:.1e}"
-    return f"{float(text) if float(text) >= tolerance else float(text) + 10 ** (math.floor(math.log10(tolerance)) - 1):.2g}"
+    return f"{float(decimal.Context(prec=2, rounding=decimal.ROUND_UP).create_decimal(repr(tolerance))):.2g}"
 
 
 def _both(attribute: str) -> Callable[..., list[str]]:

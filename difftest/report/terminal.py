@@ -145,11 +145,14 @@ def remarks(summary: Summary) -> list[str]:
             lines.append(
                 f"{backend.name}: {handed} operator{'s' * (handed > 1)} ran, at least in part, as ATen's own kernels"
             )
+        if unjudged := sum(
+            n for tally in own.values() for note, n in tally.notes.items() if "difftest could not" in note
+        ):
+            lines.append(f"{backend.name}: difftest failed to judge {unjudged} checks; report.json has the errors")
         if backend.name in summary.silent_backends():
             reasons = sum((tally.notes for tally in own.values()), Counter[str]()).most_common(1)
-            lines.append(
-                f"{backend.name}: nothing was judged. {reasons[0][0] if reasons else 'No check finished in the time given.'}"
-            )
+            why = reasons[0][0] if reasons else "No check finished in the time given."
+            lines.append(f"{backend.name}: nothing was judged. {why}")
     lost = [
         f"No longer judged: {row['op']} in {row['dtype']} on {row['backend']} ({row['why']})"
         for row in summary.no_longer_judged

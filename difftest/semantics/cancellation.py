@@ -19,8 +19,8 @@ def reach(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> list[tor
         return [dtypes.unit(dtype) * (start + end) * (1 + weight)]
     if entry.stem == "logcumsumexp" and dtype.is_floating_point and results[0].numel():
         # The largest of the whole row may be taken out first, and added back last.
-        largest = replay.read(entry.reads[0]).nan_to_num(0.0, 0.0, 0.0).abs().amax(entry.named["dim"], keepdim=True)
-        return [dtypes.unit(dtypes.accumulator(dtype)) * (1 + largest)]
+        top = replay.read(entry.reads[0]).nan_to_num(0.0, 0.0, 0.0).abs().amax(entry.named["dim"], keepdim=True)
+        return [dtypes.unit(dtypes.accumulator(dtype)) * (1 + top)]
     if not dtype.is_floating_point or not (
         resamples(entry.stem) or entry.stem in ("_cdist_forward", "_euclidean_dist")
     ):

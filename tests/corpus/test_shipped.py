@@ -49,9 +49,7 @@ def test_records_fit_their_operators_schemas(corpus):
         namespace, name, overload = op.split(".")
         parameters = internals.parameters(getattr(getattr(getattr(torch.ops, namespace), name), overload))
         for record in corpus.records(op):
-            given = {parameter.name for parameter in parameters[: len(record.args)]} | set(
-                dict(record.kwargs)
-            )
+            given = {parameter.name for parameter in parameters[: len(record.args)]} | set(dict(record.kwargs))
             assert {parameter.name for parameter in parameters if parameter.required} <= given, record
 
 

@@ -131,9 +131,7 @@ def test_retired_operators_become_calls_that_run_today(call, op, text, today, re
         ("cnt: 1, ((2**9,), {})", "never evaluated"),
         ("cnt: 1, ((), {'a': 1, 'a': 2})", "each used once"),
         ("Operator: not a name", "not an operator name"),
-        pytest.param(
-            "cnt: 1, ((T([9999999, 9999999], f32),), {})", "limit of 1,099,511,627,776", id="elements"
-        ),
+        pytest.param("cnt: 1, ((T([9999999, 9999999], f32),), {})", "limit of 1,099,511,627,776", id="elements"),
         pytest.param(f"cnt: 1, ((T([2], f32, ({2**60},)),), {{}})", "limit of 1,099,511,627,776", id="span"),
         pytest.param(f"cnt: 1, ((T({[1] * 65}, f32),), {{}})", "limit is 64", id="rank"),
         pytest.param(f"cnt: 1, (({'[' * 20}{']' * 20},), {{}})", "nested deeper", id="nested"),

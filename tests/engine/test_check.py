@@ -126,7 +126,7 @@ def test_a_users_indices_stay_within_what_they_index():
 def test_a_strategys_inputs_are_shrunk_by_hypothesis(tmp_path):
     evens = st.integers(1, 40).map(lambda n: (torch.arange(2.0 * n),))
     _, finding = found(tmp_path, lambda x: x.clamp(max=9) * 2, like=lambda x: x + x, inputs=evens)
-    assert inputs_of(finding)[0]["sizes"] == [12]
+    assert finding["elements"] == 12
 
 
 def test_a_library_operator_needs_no_rule(tmp_path):

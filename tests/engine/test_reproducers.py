@@ -34,7 +34,8 @@ def cos(x):
 
 
 def zero_(x):
-    if FAULTY and x.dim() == 1 and x.is_contiguous() and x.untyped_storage().nbytes() > 4 * (len(x) + x.storage_offset()):
+    room = x.untyped_storage().nbytes() > 4 * (x.numel() + x.storage_offset())
+    if FAULTY and x.dim() == 1 and x.is_contiguous() and room:
         x.as_strided([len(x) + 1], [1]).zero_()
     return x.zero_()
 

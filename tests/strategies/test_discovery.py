@@ -191,9 +191,7 @@ def test_integers(row):
 )
 def test_indices(row):
     within, wanted = row
-    assert_found(
-        "take.default", within, lambda drawn: wanted(drawn["index"].flatten(), drawn.input().elements)
-    )
+    assert_found("take.default", within, lambda drawn: wanted(drawn["index"].flatten(), drawn.input().elements))
 
 
 @pytest.mark.parametrize("op", ["mul.Tensor", "amax.default", "_softmax.default", "_to_copy.default"])
@@ -201,9 +199,7 @@ def test_every_dtype_that_eager_accepts(op):
     def accepts(dtype):
         x = torch.ones(2, 2, dtype=dtype)
         try:
-            operators.resolve(f"aten.{op}")(
-                x, *{"mul.Tensor": [x], "_softmax.default": [0, False]}.get(op, [])
-            )
+            operators.resolve(f"aten.{op}")(x, *{"mul.Tensor": [x], "_softmax.default": [0, False]}.get(op, []))
         except RuntimeError:
             return False
         return True

@@ -213,9 +213,7 @@ FORWARDS = {
     ),
     "native_batch_norm_backward": (
         "input",
-        lambda a: aten.batch_norm(
-            a.input, a.weight, None, a.running_mean, a.running_var, a.train, 0.0, a.eps, False
-        ),
+        lambda a: aten.batch_norm(a.input, a.weight, None, a.running_mean, a.running_var, a.train, 0.0, a.eps, False),
     ),
     "native_group_norm_backward": (
         "input",
@@ -255,9 +253,7 @@ def test_a_backward_on_repaired_inputs_gives_the_gradient_of_its_forward(stem):
     assert compared > 15
 
 
-@pytest.mark.parametrize(
-    "op", ["max_pool1d_with_indices", "max_pool2d_with_indices", "max_pool3d_with_indices"]
-)
+@pytest.mark.parametrize("op", ["max_pool1d_with_indices", "max_pool2d_with_indices", "max_pool3d_with_indices"])
 def test_every_pooling_window_holds_an_element(op):
     for a in calls(f"{op}.default", 100, dtype=torch.float32, value_class="ordinary"):
         assert getattr(aten, op)(a.self, *window(a))[0].isfinite().all()
@@ -270,9 +266,7 @@ def test_class_targets_are_classes_or_distributions():
             assert (a.target >= 0).all()
             assert ((a.target.double().sum(dim) - 1).abs() < 0.02).all()
         else:
-            assert all(
-                0 <= label < a.self.shape[dim] for label in a.target[a.target != a.ignore_index].unique()
-            )
+            assert all(0 <= label < a.self.shape[dim] for label in a.target[a.target != a.ignore_index].unique())
 
 
 @pytest.mark.parametrize("op", ["ctc_loss.IntList", "ctc_loss.Tensor"])

@@ -92,9 +92,7 @@ def test_every_traced_operator_has_a_rule():
 
 
 def test_every_core_operator_has_a_rule():
-    names = [
-        name for name in internals.operator_names() if name.startswith("aten.") and operators.exists(name)
-    ]
+    names = [name for name in internals.operator_names() if name.startswith("aten.") and operators.exists(name)]
     core = {name for name in names if torch.Tag.core in operators.resolve(name).tags}
     assert len(core) > 150
     assert core - set(rules.table()) == set()
@@ -119,9 +117,7 @@ def edited(choices, rng):
         if choice.kind == "size":
             answers[name] = rng.randrange(4)
         elif choice.kind == "shape":
-            answers[name] = tuple(
-                rng.choice((0, 1, 2, size, size)) for size in choice.value[rng.randrange(2) :]
-            )
+            answers[name] = tuple(rng.choice((0, 1, 2, size, size)) for size in choice.value[rng.randrange(2) :])
         elif choice.kind == "layout":
             del answers[name]
         else:
@@ -170,9 +166,7 @@ def unvaried(op):
         for item in operators.parameters(op)
         if item.name not in arguments.FIXED and (operators.stem(op), item.name) not in arguments.CONSTANT
     }
-    optional = {
-        p.name for p in operators.parameters(op) if p.type.startswith("Optional[") and p.default is None
-    }
+    optional = {p.name for p in operators.parameters(op) if p.type.startswith("Optional[") and p.default is None}
     for case in filter(None, (case for case, _ in draws(op, DRAWS_TO_VARY))):
 
         def describe(leaf, case=case):
@@ -180,9 +174,7 @@ def unvaried(op):
 
         for name, value in operators.named_arguments(case.calls[0]).items():
             seen[name].add(repr(literals.map_leaves(describe, value)))
-        left = {
-            name for name in left if len(seen[name]) < 2 or (name in optional and "None" not in seen[name])
-        }
+        left = {name for name in left if len(seen[name]) < 2 or (name in optional and "None" not in seen[name])}
         if not left:
             break
     return sorted(left)
@@ -225,9 +217,7 @@ def test_no_two_elements_are_written_to_one_place(op, source):
         assert (adding(*args) <= 1).all(), case
 
 
-@pytest.mark.parametrize(
-    "op", ["aten.as_strided.default", "aten.as_strided_.default", "aten.resize_.default"]
-)
+@pytest.mark.parametrize("op", ["aten.as_strided.default", "aten.as_strided_.default", "aten.resize_.default"])
 def test_restriding_reads_only_the_elements_of_the_input(op):
     for case, _ in draws(op, 150):
         if case.inputs[0].dtype in dtypes.FLOATS:

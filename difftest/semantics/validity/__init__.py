@@ -17,7 +17,7 @@ from difftest.semantics import operators
 from difftest.semantics.validity import activations, backward, forward, neural
 from difftest.semantics.validity.table import REPAIRS
 
-__all__ = ["activations", "backward", "conform", "forward", "neural", "ones", "traps", "set_aside"]
+__all__ = ["activations", "backward", "conform", "forward", "neural", "ones", "set_aside", "traps"]
 
 
 def conform(case: Case, values: Values) -> Values:
@@ -45,7 +45,9 @@ def conform(case: Case, values: Values) -> Values:
 
 def ones(case: Case) -> Values:
     """The plainest valid values for a static case."""
-    return conform(case, tuple(torch.ones(item.sizes, dtype=item.dtype) for item in case.inputs))
+    fills = (1 if item.bounds is None else min(max(1, item.bounds[0]), item.bounds[1]) for item in case.inputs)
+    pairs = zip(case.inputs, fills, strict=True)
+    return conform(case, tuple(torch.full(item.sizes, fill, dtype=item.dtype) for item, fill in pairs))
 
 
 def set_aside(case: Case, values: Values, may_crash: bool) -> Verdict | None:

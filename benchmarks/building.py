@@ -1,0 +1,123 @@
+"""Campaigns at their default settings, beside the loop that everyone writes: one build and one set of values a case.
+
+python -m benchmarks.building [--time 60] [BACKEND...]
+
+Each side runs in a process of its own on one core, with an empty compiler cache. Its first build, which probes the
+processor, is not timed; generating and judging are. Nothing is reduced, since the loop reduces nothing.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+import os
+import tempfile
+import warnings
+
+OPS = """add.Tensor mul.Tensor div.Tensor where.self clamp.default exp.default log.default sqrt.default tanh.default
+relu.default gelu.default silu.default abs.default maximum.default sum.dim_IntList mean.dim amax.default argmax.default
+var.correction cumsum.default mm.default bmm.default linear.default conv2d.default avg_pool2d.default max_pool2d.default
+layer_norm.default softmax.int cat.default index_select.default gather.default permute.default"""
+MOST_SIZES = 32
+
+
+def loop(plan, name, until):
+    import torch
+
+    from difftest.backends import Job
+    from difftest.core import tensors
+    from difftest.engine.examiner import as_built
+    from difftest.engine.tickets import Ticket
+    from difftest.semantics import operators
+    from difftest.strategies import values
+
+    backend, lab, judged = plan.backends[name], plan.labs()[name], 0
+    for index, op in ((index, op) for index in itertools.count() for op in plan.ops[name]):
+        if judged == 1 and until.start():
+            continue
+        if until.over():
+            return judged - 1, judged - 1
+        case = as_built(next(lab.trials([Ticket(op, index)])).drawn.case.at(0), backend)
+        held = values.fill(case, values.Recipe())
+
+        def fresh(case=case, held=held):
+            return tensors.place(case.inputs, held).tensors
+
+        try:
+            expected = operators.execute(case, fresh(), tensors.CPU)
+            actual = backend.build_alone(Job(case, fresh), tensors.CPU).run({0: fresh()})[0]
+            torch.testing.assert_close(tensors.flatten(actual), tensors.flatten(expected), equal_nan=True)
+        except AssertionError:
+            pass
+        except Exception as error:
+            if backend.declines(error):
+                continue
+        judged += 1
+
+
+def campaign(plan, name, until):
+    import gc
+
+    from difftest.engine.sandbox import InProcess
+    from difftest.engine.tasks import Worker
+    from difftest.engine.tickets import Ticket
+
+    bench, schedule = Worker(InProcess(plan.labs)).bench(name), plan.schedules(plan.summary())[name]
+    list(bench.examine([Ticket("aten.exp.default", index) for index in range(2)]))
+    gc.freeze()  # as a sandbox does
+    gc.set_threshold(50_000, 20, 20)
+    until.start()
+    signatures, checks = set(), 0
+    while not until.over():
+        for _, result in bench.examine(schedule.take()):
+            signatures |= {(result.op, one) for one in sorted(result.judged)[:MOST_SIZES]}
+            checks += result.counts["pass"] + result.counts["fail"]
+    return len(signatures), checks
+
+
+class Clock:
+    def __init__(self, seconds):
+        self.seconds, self.started = seconds, None
+
+    def start(self):
+        """Whether it was this call that started it."""
+        first = self.started is None
+        self.started = self.started or self.now()
+        return first
+
+    def now(self):
+        """CPU time, the compiler's included."""
+        return sum(os.times()[:4])
+
+    def elapsed(self):
+        return self.now() - self.started if self.started else 0.0
+
+    def over(self):
+        return self.elapsed() > self.seconds
+
+
+def rates(side, name, seconds):
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ |= {"TORCHINDUCTOR_CACHE_DIR": cache, "OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        from difftest.engine import settings
+
+        clock = Clock(seconds)
+        counts = side(settings.Plan(settings.Settings(backends=(name,), ops=tuple(OPS.split()))), name, clock)
+        return [count / clock.elapsed() for count in counts]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("backends", nargs="*", default=["compiled", "onnx", "compiled-dynamic"])
+    parser.add_argument("--time", type=float, default=60, help="CPU seconds for each side")
+    options = parser.parse_args()
+    for name in options.backends:
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            theirs, ours = (pool.apply(rates, (side, name, options.time)) for side in (loop, campaign))
+        for what, slow, fast in zip(("signatures", "checks"), theirs, ours, strict=True):
+            print(f"{name}: {fast:.1f} {what} a second against {slow:.2f}: {fast / slow:.1f}x", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+"""The version, where every layer may import it."""
+
+VERSION = "0.1.0"
