@@ -72,9 +72,8 @@ def main():
     for way in (from_hypothesis, from_seeds):
         seen = set()
         took = sum(seconds(lambda g=generator, way=way, seen=seen: way(g, seen)) for generator in generators)
-        print(
-            f"{way.__name__}: {len(seen) / took:.0f} distinct signatures a second, {len(seen) / DRAWS / len(OPS):.0%} of draws"
-        )
+        share = len(seen) / DRAWS / len(OPS)
+        print(f"{way.__name__}: {len(seen) / took:.0f} distinct signatures a second, {share:.0%} of draws")
 
 
 if __name__ == "__main__":

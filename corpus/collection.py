@@ -58,6 +58,11 @@ class Corpus:
     def of(cls, records: Iterable[Record]) -> "Corpus":
         return cls(sections_of(records))
 
+    def plus(self, records: Iterable[Record]) -> "Corpus":
+        added = sections_of(records)
+        kept = (section for sections in self._sections.values() for section in sections)
+        return Corpus([*kept, *added], self._models.union(*(section.models for section in added)))
+
     def records(self, op: str) -> Sequence[Record]:
         """Empty for an operator that no model here calls."""
         if op not in self._records:

@@ -41,11 +41,12 @@ def _smaller(size: int, low: int) -> list[int]:
     return sorted({*below[:2], *below[len(below) // 2 :][:1], *below[-1:], *odd, *([low] if 1 < low < size else [])})
 
 
-def sweeps(choices: Mapping[str, Choice]) -> Iterator[Edit]:
-    """Bold edits of many answers at once. When one works it saves rounds of builds."""
-    plain = {name: Layout() for name, c in choices.items() if c.kind == "layout"}
+def sweeps(choices: Mapping[str, Choice], gradients: bool) -> Iterator[Edit]:
+    """Bold edits of many answers at once. When one works it saves rounds of builds. `gradients` keeps them."""
+    plain: dict[str, Any] = {name: Layout() for name, c in choices.items() if c.kind == "layout"}
     options = {name: c.domain[0] for name, c in choices.items() if c.kind in ("option", "number")}
     options.pop("requires_grad", None)
+    plain |= {"requires_grad": gradients} if "requires_grad" in choices and choices["requires_grad"].value else {}
     for most in (1, 2, 4, 17):
         sizes = {name: min(c.value, most) for name, c in choices.items() if c.kind == "size"}
         sizes |= {name: tuple(min(n, most) for n in c.value) for name, c in choices.items() if c.kind == "shape"}

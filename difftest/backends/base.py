@@ -9,6 +9,7 @@ import torch
 from difftest.core import source
 from difftest.core.case import Case
 from difftest.core.finding import Finding
+from difftest.core.record import Record
 from difftest.core.traits import Traits
 from difftest.semantics import operators
 
@@ -102,6 +103,10 @@ class Backend:
     def operators(self) -> Collection[str] | None:
         """The operators that it is tested on; None for all."""
         return None
+
+    def records(self) -> Sequence[Record]:
+        """Calls of its own to add to the corpus."""
+        return ()
 
     def wants(self, case: Case) -> bool:
         """Whether a drawn case is worth its turn. It binds the reducer too."""

@@ -7,19 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from difftest.core.finding import Finding
-from difftest.core.summary import Event, Finished, Listener, Progress, Summary, Tally
+from difftest.core.summary import Event, Finished, Listener, Progress, Summary
 from difftest.engine.pools import Pool, PoolGone
 from difftest.engine.schedule import Schedule
+from difftest.engine.tallies import Tallies
 from difftest.engine.tasks import Confirm, Explore, Reduce, ReplayKnown, Revisit, Task
 from difftest.engine.tickets import Ticket
 from difftest.engine.triage import Triage
-from difftest.engine.trials import Failure, Result, Trial
+from difftest.engine.trials import Failure, Trial
 from difftest.strategies.generators import Drawn
 
 # However much there is to reduce, exploring keeps this share of the time.
 EXPLORING_SHARE = 0.35
-_MOST_NOTES = 8  # distinct reasons kept for an operator on a backend
-_MOST_REMEMBERED = 4096  # signatures; repeats come early, among the small ones
 _MOST_HANGS = 4  # each costs a whole timeout
 _MOST_PROBLEMS = 20
 _MOST_LOSSES = 20  # in a row, beyond one for each task that is out; a task may be what kills its workers
@@ -46,7 +45,7 @@ class Campaign:
         self._running: list[Task] = []
         self._spent: Counter[tuple[str, str]] = Counter()  # seconds by backend and kind of task
         self._done: Counter[tuple[str, str]] = Counter()
-        self._seen: dict[tuple[str, str, bool], set[int]] = {}
+        self._tallies = Tallies(summary)
         self._hangs: Counter[tuple[str, str]] = Counter()
         self._losses = 0  # of workers, since a task last came back
         self._unwritten: list[tuple[str, str, int, str]] = []
@@ -122,49 +121,42 @@ class Campaign:
         return math.inf if self.stop_at_first and self._triage.backlog else self._seconds - self.summary.seconds
 
     def _next(self) -> Task | None:
-        exploring = sum(seconds for (_, kind), seconds in self._spent.items() if kind == "Explore")
-        starved = exploring < EXPLORING_SHARE * self._spent.total() and not any(
-            type(t) is Explore for t in self._running
-        )
+        """Backends get equal time, so that one with many failures to reduce does not crowd out the others."""
+        return next(filter(None, map(self._next_on, sorted(self._schedules, key=self._spent_on))), None)
+
+    def _spent_on(self, backend: str) -> float:
+        running = sum(self._usual(backend, type(task).__name__) for task in self._running if task.backend == backend)
+        return running + sum(seconds for (name, _), seconds in self._spent.items() if name == backend)
+
+    def _next_on(self, backend: str) -> Task | None:
+        triage = self._triage
+        if self.stop_at_first and (triage.backlog or self.summary.new):
+            done = self.summary.new and not any(one.confirmed and one.triggers is None for one in self.summary.new)
+            return None if done else triage.next_task(backend, reduce=True)
+        exploring = any(type(task) is Explore and task.backend == backend for task in self._running)
+        starved = not exploring and self._spent[backend, "Explore"] < EXPLORING_SHARE * self._spent_on(backend)
         # A failure found now would have to wait behind these, and be reported unreduced.
-        owed = sum(self._usual(backend, "Reduce") for backend in self._triage.backlog) / (len(self._running) + 1)
-        if (
-            self.stop_at_first
-            and self.summary.new
-            and not any(f.triggers is None and f.confirmed for f in self.summary.new)
-        ):
-            return None
-        urgent = self.stop_at_first or not starved or owed > self._left()
-        if urgent and (task := self._triage.next_task(reduce=True)):
-            return task
-        if self.stop_at_first and (self._triage.backlog or self.summary.new):
-            return None
-        return self._triage.next_task(reduce=False) or self._explore() or self._triage.next_task(reduce=True)
+        workers = (len(self._running) + self._pool.idle) / len(self._schedules)
+        behind = triage.backlog.count(backend) * self._usual(backend, "Reduce") > self._left() * workers
+        first = triage.next_task(backend, reduce=behind or not starved)
+        return first or self._explore(backend) or triage.next_task(backend, reduce=True)
 
     def _usual(self, backend: str, kind: str) -> float:
         """How long such a task takes."""
         guess = 0.5 if self._schedules[backend].traits.batch == 1 else 8.0
         return self._spent[backend, kind] / self._done[backend, kind] if self._done[backend, kind] else guess
 
-    def _explore(self) -> Task | None:
-        if self._queue:
-            return self._queue.pop(0)
-
-        def spent(backend: str) -> float:
-            running = sum(task.backend == backend for task in self._running) * self._usual(backend, "Explore")
-            return running + sum(seconds for (name, _), seconds in self._spent.items() if name == backend)
-
-        for backend in sorted(self._schedules, key=spent):
-            schedule = self._schedules[backend]
-            # Leave time to confirm what the last batch finds.
-            late = self._done[backend, "Explore"] > 1 and self._left() < min(2 * self._usual(backend, "Explore"), 20)
-            if not late and (tickets := schedule.take()):
-                stale = {
-                    op: [f.triggers for f in self._triage.of(backend, op) if f.triggers]
-                    for op in {t.op for t in tickets}
-                }
-                return Explore(backend, tickets, stale, self.stop_at_first)
-        return None
+    def _explore(self, backend: str) -> Task | None:
+        for index, task in enumerate(self._queue):
+            if task.backend == backend:
+                return self._queue.pop(index)
+        # Leave time to confirm what the last batch finds.
+        late = self._done[backend, "Explore"] > 1 and self._left() < min(2 * self._usual(backend, "Explore"), 20)
+        if late or not (tickets := self._schedules[backend].take()):
+            return None
+        ops = {ticket.op for ticket in tickets}
+        stale = {op: [one.triggers for one in self._triage.of(backend, op) if one.triggers] for op in ops}
+        return Explore(backend, tickets, stale, self.stop_at_first)
 
     def _take(self, task: Task) -> None:
         self._running.remove(next(one for one in self._running if one.number == task.number))
@@ -222,7 +214,7 @@ class Campaign:
         failures = []
         for index, item in enumerate(task.items):
             if (result := task.results.get(index)) is not None:
-                self._count(task.backend, result)
+                self._tallies.count(task.backend, result)
                 for failure in result.failures:
                     failures.append(_from(item, failure))
                     self._hangs[task.backend, result.op] += failure.verdict.kind == "hang"
@@ -245,24 +237,6 @@ class Campaign:
     def _note_unfinished(self) -> None:
         tickets = (*self._unwritten, *self._revisits, *self._triage.tickets)
         self.summary.unfinished = list(dict.fromkeys(tickets))
-
-    def _count(self, backend: str, result: Result) -> None:
-        tally = self.summary.tallies.setdefault((result.op, backend), Tally())
-        tally.counts.update(result.counts)
-        tally.exercised |= result.exercised
-        tally.signatures += self._fresh((result.op, backend, False), result.signatures)
-        tally.judged_signatures += self._fresh((result.op, backend, True), result.judged)
-        tally.notes.update(
-            {k: n for k, n in result.notes.items() if k in tally.notes or len(tally.notes) < _MOST_NOTES}
-        )
-        self.summary.histogram.update(result.histogram)
-
-    def _fresh(self, key: tuple[str, str, bool], signatures: set[int]) -> int:
-        seen = self._seen.setdefault(key, set())
-        fresh = signatures - seen
-        if len(seen) < _MOST_REMEMBERED:
-            seen |= fresh
-        return len(fresh)
 
     def _progress(self) -> None:
         self._note_unfinished()

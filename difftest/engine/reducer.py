@@ -21,8 +21,9 @@ from difftest.strategies.values import Recipe
 # A failure that needs luck with its values gets this many tries on each smaller case. They cost no build.
 _VALUE_TRIES = 10
 # The most candidates in a round where each must be built, and the most rounds.
-_PER_ROUND = 24
-_ROUNDS = 6
+_PER_ROUND = 16
+_ROUNDS = 7
+_NEIGHBOURS = 22
 _DIRECT_ROUNDS = 40
 _VALUE_PROBES = 150
 
@@ -44,8 +45,8 @@ class Reducer:
         ours, theirs = self.chain[0].verdict, failure.verdict
         if ours.kind == "error":
             return theirs.kind == "error" and theirs.evidence.actual == ours.evidence.actual
-        # From a wrong number to a NaN is often a slip into another bug.
-        return same_kind(ours.kind, theirs.kind) and (theirs.kind == "nonfinite") <= (ours.kind != "value")
+        # Between a wrong number and a NaN is often a slip into another bug.
+        return same_kind(ours.kind, theirs.kind) and {ours.kind, theirs.kind} != {"value", "nonfinite"}
 
     def shrink_signature(self) -> None:
         winners: list[Answers] = []
@@ -53,15 +54,19 @@ class Reducer:
             drawn = self.best.drawn
             if not drawn.answers or self._late():
                 return
-            wanted = [*_combined(drawn.answers, winners), *_candidates(drawn, sweep=round_ == 0)]
+            wanted = [*_combined(drawn.answers, winners), *_candidates(drawn)] if round_ else self._sweeps()
             fresh = [d for d in self._replay(wanted) if d.case not in self._results and _size(d) < _size(drawn)]
             # Where trying costs no build, take the smallest that fails and do not judge the rest.
             tried = self._try(fresh[:_PER_ROUND]) if self._builds else self._try(sorted(fresh, key=_size), first=True)
             found = sorted(tried, key=lambda f: _size(f.drawn))
-            if not found and not (self._builds and len(fresh) > _PER_ROUND):
+            if round_ and not found and not (self._builds and len(fresh) > _PER_ROUND):
                 return
             self.chain += found[:1]
             winners = [_difference(drawn.answers, failure.drawn.answers) for failure in found[1:]]
+
+    def _sweeps(self) -> list[Answers]:
+        drawn, gradients = self.best.drawn, self.best.verdict.kind == "gradient"
+        return [_edited(drawn.answers, edit) for edit in edits.sweeps(drawn.choices[0], gradients)]
 
     def shrink_values(self) -> None:
         guesses = simple_values.guesses(self.best.case, self.best.sample.values)
@@ -90,7 +95,7 @@ class Reducer:
         if best.drawn.answers and not self._late():
             last = best.drawn.choices[-1]
             around = self._replay(_edited(best.drawn.answers, edit) for edit in edits.neighbours(last))
-            self._try([d for d in around if d.case not in self._results][: _PER_ROUND if self._builds else None])
+            self._try([d for d in around if d.case not in self._results][: _NEIGHBOURS if self._builds else None])
             near = [
                 self._results[d.case]
                 for d in (*around, *self._replay(_candidates(best.drawn)))
@@ -165,12 +170,11 @@ def only_steps(answers: Answers, kept: Sequence[int]) -> Answers:
     return tuple(whole)
 
 
-def _candidates(drawn: Drawn, sweep: bool = False) -> list[Answers]:
+def _candidates(drawn: Drawn) -> list[Answers]:
     answers, count = drawn.answers, len(drawn.answers)
     found = [only_steps(answers, [i for i in range(count) if i != dropped]) for dropped in range(count - 1)]
     for step, choices in enumerate(drawn.choices):
         own = {name: choice for name, choice in choices.items() if step == 0 or name in answers[step]}
-        found += [_edited(answers, edit, step) for edit in edits.sweeps(own)] if sweep else []
         found += [
             (*answers[:step], {k: v for k, v in answers[step].items() if k != name}, *answers[step + 1 :])
             for name in own

@@ -88,7 +88,8 @@ class Plan:
         self.scope = public.scope(settings.dtypes or None, settings.layouts or None)
         self.specs = {registry.load(spec).name: spec for spec in settings.backends}
         self.backends = {name: registry.load(spec) for name, spec in self.specs.items()}
-        self.corpus = corpora.load(settings.corpus).of_models(settings.models)
+        own = [record for backend in self.backends.values() for record in backend.records()]
+        self.corpus = corpora.load(settings.corpus).plus(own).of_models(settings.models)
         self.left_out: list[str] = []
         self.ops = self._operators()
         for backend in self.backends.values():

@@ -122,10 +122,11 @@ class Triage:
             finding.seconds_to_find = self._summary.seconds
             self._publish(finding)
 
-    def next_task(self, reduce: bool) -> Task | None:
+    def next_task(self, backend: str, reduce: bool) -> Task | None:
         """Confirming comes first, since a finding is announced and stored only then."""
         for stage in ("confirm", "reduce")[: 1 + reduce]:
             ready = [one for one in self._open.values() if one.stage == stage and not one.running]
+            ready = [one for one in ready if one.lead.finding.backend == backend]
             if ready:
                 one = min(ready, key=lambda one: _priority(one.lead.failure))
                 one.running = True

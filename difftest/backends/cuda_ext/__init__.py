@@ -1,9 +1,14 @@
 """`cuda-ext`: CUDA kernels that ship with difftest. Without a GPU, the same kernel bodies run on the host."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from difftest.backends.extension import Extension
+from difftest.core import strides
 from difftest.core.case import Case, InputRef
+from difftest.core.record import Record, TensorSpec
 from difftest.core.traits import Traits
 from difftest.semantics import operators
 
@@ -21,6 +26,12 @@ _KERNELS = {
 
 class _Bundled(Extension):
     traits = Traits(gradients=False)
+
+    def records(self) -> Sequence[Record]:
+        """The grouped 1x1 convolution of pytorch/pytorch#9671."""
+        shapes = ((128, 128, 32, 32), (128, 32, 1, 1), (128,))
+        tensors = (TensorSpec(torch.float32, shape, strides.dense(shape)) for shape in shapes)
+        return [Record(_CONVOLUTION, (*tensors, (1, 1), (0, 0), (1, 1), False, (0, 0), 4), model="pytorch#9671")]
 
     def wants(self, case: Case) -> bool:
         """Most convolutions that are drawn would only be declined."""
