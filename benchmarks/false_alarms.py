@@ -7,6 +7,7 @@ import argparse
 import dataclasses
 import functools
 import itertools
+import time
 import warnings
 from collections import Counter
 
@@ -24,7 +25,7 @@ from difftest.report import findings
 from difftest.strategies import catalogue
 from difftest.strategies.draw import Scope
 
-LAP = 20  # signatures of each kernel in turn
+LAP = 20  # signatures at a time, of whichever kernel has had the least time
 
 
 def main():
@@ -40,23 +41,29 @@ def main():
     labs = []
     for number, kernel in enumerate(kernels.HONEST):
         backend = Kernels({kernel.op: kernel.function}, name=kernel.name)
-        backend.traits = dataclasses.replace(backend.traits, value_sets=40)
+        backend.traits = dataclasses.replace(backend.traits, value_sets=36)
         if not options.names or kernel.name in options.names:
             labs.append((kernel, Lab(backend, torch.device("cpu"), Leeway(), generator, options.seed * 1000 + number)))
-    counts, signatures = Counter(), 0
-    for lap in itertools.count():
-        for kernel, lab in labs:
-            results = lab.examine([Ticket(kernel.op, lap * LAP + i) for i in range(LAP)], False, None)
-            for _, result in internals.with_python_warnings(functools.partial(list, results)):
-                counts.update(result.counts)
-                signatures += len(result.judged)
-                for failure in result.failures:
-                    print(findings.text(investigation.draft(kernel.name, failure), None))
+    counts, signatures, laps, spent = Counter(), 0, Counter(), [0.0] * len(labs)
+    for turn in itertools.count(1):
+        number = spent.index(min(spent))
+        (kernel, lab), start = labs[number], time.process_time()
+        results = lab.examine([Ticket(kernel.op, laps[number] * LAP + i) for i in range(LAP)], False, None)
+        for _, result in internals.with_python_warnings(functools.partial(list, results)):
+            counts.update(result.counts)
+            signatures += len(result.judged)
+            for failure in result.failures:
+                print(findings.text(investigation.draft(kernel.name, failure), None))
+        laps[number] += 1
+        spent[number] += max(time.process_time() - start, 0.1)
         # Declined calls say nothing of the oracles, so they do not count.
         checks = counts["pass"] + counts["fail"] + counts["undecided"]
-        undecided = f"{counts['undecided'] / checks:.2%} undecided"
-        print(f"{checks:,} checks, {signatures:,} signatures: {counts['fail']} false alarms, {undecided}", flush=True)
-        if checks >= options.checks and signatures >= options.signatures:
+        done = checks >= options.checks and signatures >= options.signatures
+        if done or turn % 50 == 0:
+            verdicts = f"{counts['fail']} false alarms, {counts['undecided'] / checks:.2%} undecided"
+            fewest = f"at least {min(laps.values()) * LAP} drawn for each kernel"
+            print(f"{checks:,} checks of {signatures:,} signatures, {fewest}: {verdicts}", flush=True)
+        if done:
             return
 
 

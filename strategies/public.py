@@ -115,7 +115,7 @@ class Example:
         return function(*args, **kwargs)
 
     def __repr__(self) -> str:
-        call = source.definition(self._case, "fn", str(self._device))[-1].removeprefix("    return ")
+        call = source.body(self._case, str(self._device))[0][0].partition(" = ")[2]
         names = source.parameter_names(self._case)
         shown = (
             f"{name}={value!r} with strides {item.strides}"

@@ -111,12 +111,35 @@ def verdict_on(case):
     return difftest.compare(case.fn, *args, backend=case.backend, isolate=case.needs == "crash")
 
 
+def stands(case):
+    """Whether the bug shows without difftest's help."""
+    if case.needs == "crash":
+        return False  # a pass means that eager came back
+
+    def observe(run):
+        args = case.args()
+        args[0].requires_grad_(case.needs == "gradient")
+        out = run(args)
+        shares = out.untyped_storage().data_ptr() == args[0].untyped_storage().data_ptr()
+        return torch.autograd.grad(out.sum(), args[0]) if out.requires_grad else out, shares
+
+    def tested(args):
+        if case.needs == "layout":
+            return case.fn(*(arg.contiguous() for arg in args))
+        return directly(case.backend, case.fn, args)
+
+    try:
+        torch.testing.assert_close(observe(tested), observe(lambda args: case.fn(*args)), equal_nan=True)
+    except AssertionError:
+        return True
+    return False
+
+
 @pytest.mark.parametrize("case", shared("BUGS"))
 def test_shared_bugs_fail(case):
     verdict = verdict_on(case)
-    pinned = torch.__version__.startswith("2.14.1") and torch.backends.cpu.get_cpu_capability() == "AVX2"
-    if verdict.status != "fail" and not pinned:
-        pytest.xfail("upstream may have mended it on this version or processor")
+    if verdict.status == "pass" and not stands(case):
+        pytest.skip("the bug does not show on this version or processor")
     assert verdict.status == "fail", str(verdict)
     if case.needs in ("dtype", "alias", "gradient", "crash"):
         assert verdict.kind == case.needs

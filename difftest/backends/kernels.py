@@ -92,7 +92,18 @@ class Kernels(Backend):
             return functools.partial(self.relation, kernel) if self.relation else kernel
 
         function = source.function([self._as_called(job.case)], str(device), find)
-        return lambda *arguments: function(*arguments)[0]
+        number = next(filter(None, map(_number_for_a_tensor, job.case.calls)), None)
+
+        def run(*arguments: Any) -> Any:
+            try:
+                return function(*arguments)[0]
+            except (AttributeError, TypeError) as error:
+                if number is None:
+                    raise
+                # Eager takes one there, but the schema promises the kernel a tensor.
+                raise NotImplementedError(f"it takes no Python number as {number}") from error
+
+        return run
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         imports: list[str] = []
@@ -133,3 +144,11 @@ class Kernels(Backend):
             args.insert(position, store.args[0])
         outputs = tuple(output for output in case.outputs if not isinstance(output, ResultRef))
         return replace(case, calls=(replace(calls[0], args=tuple(args)),), outputs=outputs)
+
+
+def _number_for_a_tensor(call: Call) -> str | None:
+    if isinstance(call.target, Function):
+        return None
+    named = operators.named_arguments(call)
+    slots = (item.name for item in operators.parameters(call.target) if item.type == "Tensor")
+    return next((name for name in slots if isinstance(named[name], int | float | complex)), None)

@@ -1,7 +1,7 @@
 """Arguments that are not tensors, and how they are written as JSON and as Python.
 
 A literal is None, a bool, int, float, complex or str, a torch dtype, layout or memory format, `DEVICE`,
-or a tuple of literals, which reaches an operator as a list.
+or a tuple of literals, which reaches an operator as a list and a user's function as a tuple.
 """
 
 import enum
@@ -79,10 +79,11 @@ def from_json(data: Any, other: Callable[[dict[str, Any]], Any] | None = None) -
     return other(data)
 
 
-def to_python(value: Any, other: Callable[[Any], str] = repr) -> str:
+def to_python(value: Any, other: Callable[[Any], str] = repr, tuples: bool = False) -> str:
     """Source code for a literal. It may need `torch`, `inf` and `nan` in scope."""
     if isinstance(value, _SEQUENCES):
-        return f"[{', '.join(to_python(item, other) for item in value)}]"
+        items = ", ".join(to_python(item, other, tuples) for item in value)
+        return f"({items}{',' * (len(value) == 1)})" if tuples else f"[{items}]"
     if isinstance(value, complex):
         return f"complex({value.real!r}, {value.imag!r})"
     if value is DEVICE or not is_literal(value):

@@ -13,6 +13,7 @@ import torch
 
 from difftest.core import literals
 from difftest.core.case import Call, Case, Function, InputRef, ResultRef, ScalarRef
+from difftest.core.loading import NotImportable
 
 # Says how a call is written, given its arguments as text.
 Speller = Callable[[Call, list[str]], str]
@@ -39,8 +40,10 @@ def spell(call: Call, arguments: list[str]) -> str:
     return f"{name}({', '.join(arguments)})"
 
 
-def body(case: Case, device: str, prefix: str = "", speller: Speller = spell) -> tuple[list[str], str]:
-    """The statements of a case, and the expression that it returns."""
+def body(
+    case: Case, device: str, prefix: str = "", speller: Speller = spell, opaque: Callable[[Any], str] = repr
+) -> tuple[list[str], str]:
+    """The statements of a case, and the expression that it returns. `opaque` names a user's own objects."""
     names = [prefix + name for name in parameter_names(case)]
 
     def reference(value: Any) -> str:
@@ -50,11 +53,12 @@ def body(case: Case, device: str, prefix: str = "", speller: Speller = spell) ->
             return names[len(case.inputs) + value.index]
         if isinstance(value, ResultRef):
             return f"{prefix}t{value.call % len(case.calls)}" + ("" if value.item is None else f"[{value.item}]")
-        return repr(device) if value is literals.DEVICE else repr(value)
+        return repr(device) if value is literals.DEVICE else opaque(value)
 
     def expression(call: Call) -> str:
-        arguments = [literals.to_python(value, reference) for value in call.args]
-        arguments += [f"{name}={literals.to_python(value, reference)}" for name, value in call.kwargs]
+        tuples = isinstance(call.target, Function)
+        arguments = [literals.to_python(value, reference, tuples) for value in call.args]
+        arguments += [f"{name}={literals.to_python(value, reference, tuples)}" for name, value in call.kwargs]
         return speller(call, arguments)
 
     lines = [f"{prefix}t{index} = {expression(call)}" for index, call in enumerate(case.calls)]
@@ -62,9 +66,13 @@ def body(case: Case, device: str, prefix: str = "", speller: Speller = spell) ->
     return lines, outputs[0] if len(outputs) == 1 else f"({', '.join(outputs)})"
 
 
+def _unwritable(value: object) -> str:
+    raise NotImportable(f"one of the arguments is a {type(value).__name__}")
+
+
 def definition(case: Case, name: str, device: str, speller: Speller = spell) -> list[str]:
     """The lines of `def name(...)`."""
-    lines, result = body(case, device, speller=speller)
+    lines, result = body(case, device, speller=speller, opaque=_unwritable)
     if lines[-1].startswith(f"{result} = "):
         result = lines.pop().removeprefix(f"{result} = ")
     header = f"def {name}({', '.join(parameter_names(case))}):"
@@ -85,14 +93,16 @@ def function(
     """
     scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan, "__name__": "difftest_case"}
 
+    def named(thing: object) -> str:
+        scope[name := f"given{len(scope)}"] = thing
+        return name
+
     def speller(call: Call, arguments: list[str]) -> str:
-        name = f"callee{len(scope)}"
-        scope[name] = find(call.target)
-        return f"{name}({', '.join(arguments)})"
+        return f"{named(find(call.target))}({', '.join(arguments)})"
 
     names, lines, results = [], [], []
     for index, case in enumerate(cases):
-        statements, result = body(case, device, f"c{index}_", speller)
+        statements, result = body(case, device, f"c{index}_", speller, named)
         names += [f"c{index}_{name}" for name in parameter_names(case)]
         lines.append("; ".join(statements))
         results.append(result)

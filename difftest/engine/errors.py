@@ -20,7 +20,7 @@ def verdict(backend: Backend, error: BaseException) -> Verdict:
     if isinstance(root, torch.OutOfMemoryError):
         return Verdict("undecided", message="the device ran out of memory")
     if isinstance(error, DidNotRun) or backend.declines(error):
-        return Verdict("unsupported", message=first_line(root))
+        return Verdict("unsupported", message=first_line(error if isinstance(error, NotImplementedError) else root))
     text = first_line(root, 400)
     # A compiler's own first line says only that it failed.
     detail = next((line for line in str(root).splitlines()[1:] if "error:" in line), "")

@@ -125,7 +125,7 @@ def arguments(
         if isinstance(value, InputRef):
             return tensors[value.index]
         if isinstance(value, tuple):
-            return [real(item) for item in value]
+            return (tuple if isinstance(call.target, Function) else list)(map(real, value))
         if isinstance(value, ResultRef):
             return results[value.call] if value.item is None else results[value.call][value.item]
         return device if value is literals.DEVICE else value

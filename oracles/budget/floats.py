@@ -174,7 +174,12 @@ class Floats(Comparison):
             )
 
         label = self.check.label(self.subject)
-        return Accuracy(label, worst(self.actual), worst(self.eager()), float((budget / ulp).max()))
+        return Accuracy(
+            label,
+            worst(self.actual),
+            worst(self.eager()),
+            float((budget / ulp).masked_fill(~self.expected.isfinite(), 0).max()),
+        )
 
 
 def _count(ulps: torch.Tensor) -> str:

@@ -251,3 +251,16 @@ def test_a_module_is_compared_on_a_copy():
     verdict = difftest.compare(model, torch.randn(5, 3, requires_grad=True), backend="eager")
     assert [row.label for row in verdict.accuracy] == ["output", "gradient of input"]
     assert verdict.status == "pass" and model[1].num_batches_tracked == 0 and model[0].weight.grad is None
+
+
+def test_a_function_gets_its_tuples_and_objects_as_they_were_given():
+    def function(x, shape, options):
+        return x.view(shape + (1,)) * options["scale"]  # noqa: RUF005
+
+    assert difftest.compare(
+        function, torch.ones(6), (2, 3), kwargs={"options": {"scale": torch.ones(1)}}, backend="eager"
+    )
+
+
+def test_a_kernel_need_not_take_a_number_where_the_schema_says_tensor():
+    difftest.check(lambda x, other: x.clone().mul(other.clone()), like=aten.mul.Tensor, dtypes="float32", cases=40)
