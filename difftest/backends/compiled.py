@@ -141,7 +141,8 @@ class _Graph(Build):
         self._compiled = torch.compile(function, **backend.keywords(cases))
         self._built = False
         self._called: set[str] = set()
-        if self.shared:
+        # A lone dynamic case compiles as its steps come, as it would for a user.
+        if self.shared or not backend.dynamic:
             self._first_run()
 
     def _first_run(self) -> None:
@@ -152,9 +153,11 @@ class _Graph(Build):
             results = tensors.flatten(self._call({}))
         # The backward is compiled on first use, and a case that breaks it must split the batch now.
         outputs = [item for item in results if isinstance(item, torch.Tensor) and item.requires_grad]
-        if outputs:
+        if outputs and any(job.case.requires_grad for job in self._jobs):
             torch.autograd.backward(outputs, [torch.ones_like(output) for output in outputs])
-        self._built = True
+        self._built = self.shared
+        if any(isinstance(call.target, Function) for job in self._jobs for call in job.case.calls):
+            return
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself on stderr
         with torch.autograd.profiler.profile(use_kineto=False) as profile:
             self._call({})

@@ -117,8 +117,13 @@ class Onnx(Backend):
             *internals.untraceable(),
             onnx_batch.no_translation(),
         )
-        # The runtime has no exception types for "ONNX lacks this dtype" and "the provider lacks this node".
-        phrases = ("Type Error: Type 'tensor(", "fallback to CPU EP has been explicitly disabled")
+        # The runtime has no exception types for "this dtype is lacking" and "the provider lacks this node".
+        phrases = (
+            "Type Error: Type 'tensor(",
+            "data type is not supported",
+            "Unsupported value attribute datatype",
+            "fallback to CPU EP has been explicitly disabled",
+        )
         return any(
             isinstance(cause, kinds) or any(phrase in str(cause) for phrase in phrases) for cause in causes(error)
         )
@@ -204,8 +209,10 @@ class Onnx(Backend):
 
 
 def _reference_runner(model: Any, names: Sequence[str]) -> Callable[..., Any]:
+    from onnx import checker
     from onnx.reference import ReferenceEvaluator
 
+    checker.check_model(model, full_check=True)  # the evaluator runs invalid models, for which no runtime is to blame
     evaluator = ReferenceEvaluator(model)
 
     def run(*arguments: torch.Tensor) -> list[torch.Tensor]:

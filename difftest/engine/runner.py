@@ -34,7 +34,6 @@ class Request:
 class Runner:
     def __init__(self, backend: Backend, build: Build, device: torch.device, slate: Slate) -> None:
         self.backend, self.build, self.device, self.slate = backend, build, device, slate
-        self._calls = 0
 
     def together(self, requests: Sequence[Request]) -> list[Outcome]:
         """The main run of each. A shared build runs them in one call, unless one of them spoils it."""
@@ -87,11 +86,8 @@ class Runner:
     ) -> list[Outcome]:
         arguments = {r.slot: [*one.tensors, *r.scalars] for r, one in zip(requests, seen, strict=True)}
         sizes = [t.nbytes for r in requests for t in r.check.baseline.eager.outputs if t is not None and dirty]
-        # A first call may compile, and filling all that a compiler allocates would slow it for nothing.
-        building = self.backend.traits.batch > 1 and (
-            not self._calls or (self.backend.traits.dynamic and not build.shared)
-        )
-        self._calls += 1
+        # Such a call may compile, and filling all that a compiler allocates would slow it for nothing.
+        building = self.backend.traits.dynamic and not build.shared
         self.slate.write(
             Stage.BUILD if building else Stage.BACKEND, *(requests[0].position if len(requests) == 1 else ())
         )

@@ -170,6 +170,10 @@ class Triage:
             if other.id != finding.id and other.triggers is not None:
                 if other.explains(finding.backend, finding.stem, finding.verdict, finding.features):
                     return other
+                same_error = finding.kind == "error" and other.resembles(finding.backend, finding.stem, finding.verdict)
+                if same_error and finding.triggers is not None and not other.known and other.blame == finding.blame:
+                    other.triggers = tuple(trigger for trigger in other.triggers if trigger in finding.triggers)
+                    return other
                 # A known finding masks its own triggers only, never a failure that goes beyond them.
                 wider = finding.explains(other.backend, other.stem, other.verdict, other.features)
                 if wider and not other.known and other.blame == finding.blame:

@@ -226,9 +226,11 @@ def _rerun(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Fi
 def _distribution(finding: Finding, case: Case, facts: Facts, manner: Manner, files: Files) -> list[str]:
     runs = max(min(50_000 // max(case.elements, 1), 2000), 8)
     draws = f"[function(*{_fresh(case)}){_pick(facts, 0, 'fn')} for _ in range({runs})]"
+    stacked = f"torch.stack({draws})"
+    stacked = f"torch.view_as_real({stacked})" if "complex" in str(finding.features["dtype"]) else stacked
     return [
         "def quantiles(function):",
-        f"    return torch.stack({draws}).real.flatten().double().nan_to_num().sort().values",
+        f"    return {stacked}.flatten().double().nan_to_num().sort().values",
         "",
         "expected, again, actual = quantiles(fn), quantiles(fn), quantiles(tested)",
         "chance = (again - expected).abs().mean() + 0.005 * expected.abs().mean()",

@@ -54,6 +54,7 @@ def of_values(case: Case, values: Values) -> dict[str, str | bool | float]:
     return {
         "a NaN": bool(flat.isnan().any()),
         "an infinity": bool(flat.isinf().any()),
+        "a NaN or infinity": not flat.isfinite().all(),
         "a zero": bool((flat == 0).any()),
         "a negative value": bool((flat < 0).any()),
         "largest magnitude": _order(float(sizes.max()), math.floor) if len(sizes) else 0.0,

@@ -22,9 +22,10 @@ from difftest.report import findings
 
 # Signatures for each test, and how many times more when fuzzing. A user's own kernels are few, so they get more.
 _DIRECT_CASES = 8
-_BUILT_CASES = 4
 _OWN_CASES = 100
 _FUZZING = 8
+# On a backend that builds, a test gets this fraction of what one of its builds holds, so the dearer the fewer.
+_BUILD_SHARE = 24
 
 
 def _plan(config: pytest.Config) -> Plan:
@@ -73,8 +74,8 @@ def known(pytestconfig: pytest.Config) -> list[Finding]:
 def test_operator(backend: str, op: str, worker: Worker, known: list[Finding], request: pytest.FixtureRequest) -> None:
     config = request.config
     plan, tested = _plan(config), _plan(config).backends[backend]
-    own = tested.operators() is not None
-    usual = (_OWN_CASES if own else _DIRECT_CASES if tested.traits.batch == 1 else _BUILT_CASES) * (
+    own, batch = tested.operators() is not None, tested.traits.batch
+    usual = (_OWN_CASES if own else _DIRECT_CASES if batch == 1 else max(batch // _BUILD_SHARE, 1)) * (
         _FUZZING if config.getoption("--difftest-fuzz") else 1
     )
     schedule = Schedule([op], tested.traits, plan.settings.seed, config.getoption("--difftest-cases") or usual)
