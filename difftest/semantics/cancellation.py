@@ -16,7 +16,7 @@ def reach(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> list[tor
     dtype = entry.produces[0].dtype
     if entry.stem == "lerp":  # from either end, by way of their difference
         start, end, weight = (replay.read(v).abs() if isinstance(v, View) else abs(v) for v in entry.args)
-        return [dtypes.unit(dtype) * (start + end) * (1 + weight)]
+        return [dtypes.unit(dtype) * (start + end) * (1 + weight) * (1 + 1j if dtype.is_complex else 1)]
     if entry.stem == "logcumsumexp" and dtype.is_floating_point and results[0].numel():
         # The largest of the whole row may be taken out first, and added back last.
         top = replay.read(entry.reads[0]).nan_to_num(0.0, 0.0, 0.0).abs().amax(entry.named["dim"], keepdim=True)
@@ -30,11 +30,12 @@ def reach(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> list[tor
     if not all(tensor.numel() for tensor in (*operands, *results)):
         return []
     if resamples(entry.stem):
-        # A weight is the fraction of a coordinate, so it is off by a rounding of the whole coordinate.
+        # A weight is the fraction of a coordinate, so it is off by a rounding of the whole coordinate, and by
+        # one of its own where it is kept in 16 bits.
         longest = max(size for tensor in (*operands, *results) for size in tensor.shape[2:])
         largest = [tensor.nan_to_num(0.0, 0.0, 0.0).abs().max() for tensor in operands]
         overlap = (max(operands[0].numel() / results[0].numel(), 1) ** 0.5) if "backward" in entry.stem else 1
-        first = unit * longest * overlap * largest[0]
+        first = (unit * longest + dtypes.unit(dtype)) * overlap * largest[0]
         # The gradient of a grid is a difference of neighbouring inputs, scaled by the size.
         return (
             [first, first * longest * largest[1]][-len(results) :]

@@ -103,6 +103,6 @@ class _Steps(internals.DispatchMode):
 @functools.cache
 def _rounds(op: OpOverload) -> bool:
     stem, schema = families.stem(op), internals.parameters(op)
-    exact = families.is_exact(op) and not stem.startswith("clamp")  # whose bounds are rounded
+    exact = families.is_exact(op) and not stem.startswith(("clamp", "where"))  # which may select a rounded number
     moves = op.is_view or stem in _MOVES or exact or "empty" in stem or stem == "_unsafe_view"
     return not (moves or any(item.written for item in schema))

@@ -53,6 +53,7 @@ class Rounding(Replay):
         self.narrow = set(narrow)
         self._style, self._least = style, least
         self.compares_in_float32 = style.pattern == "scaled"
+        self._computes = any(entry.family in (Family.POINTWISE, Family.SUMMING) for entry in tape.entries)
         self._rng = random.Random(style.seed)
         self._chained = len(tape.entries) > 1
 
@@ -148,6 +149,13 @@ class Rounding(Replay):
         if entry.stem not in families.CASTS:
             return [self._either_zero(value) for value in plain]
         target, source = entry.produces[0].dtype, entry.reads[-1]
+        if (
+            self._computes
+            and source.dtype in (torch.float16, torch.bfloat16)
+            and target in (torch.float32, torch.float64)
+        ):
+            # A reference that upcasts first does not bind a kernel to do so.
+            return [self.move(plain[0], ROUNDINGS * self.unit(source.dtype))]
         if not target.is_floating_point or target.itemsize >= 4 or source.dtype.is_complex:
             return plain
         if self._chained and target.itemsize == 2 and self._style.sign > 0 and self._style.seed % 2 == 0:

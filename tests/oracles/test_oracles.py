@@ -93,6 +93,13 @@ class TestAccuracy:
         verdict = difftest.compare(torch.clone, normal(4), like=reference)
         assert verdict.status == "pass"
 
+    def test_a_reference_that_upcasts_does_not_bind_the_kernel_to(self):
+        def reference(a, b, c):
+            return (a.float() * b.float() - c.float()).half()
+
+        a, b = normal(64).half(), normal(64, seed=1).half()
+        assert kind(lambda a, b, c: a * b - c, reference, a, b, a * b * 1.1) == "pass"
+
     def test_a_reference_that_cannot_be_traced_says_so(self):
         verdict = difftest.compare(torch.exp, normal(4), like=lambda x: torch.from_numpy(np.exp(x.numpy())))
         assert verdict.status == "pass"

@@ -1,0 +1,13 @@
+# aten.sub.Scalar on compiled: TypeError: sub() takes 3 positional arguments but 4 were given
+# Seen with torch 2.14.1+cu130 on AVX2.
+import torch
+
+def fn(x):
+    return torch.ops.aten.sub.Scalar(x, 1, 0)
+
+def inputs():
+    x = torch.tensor(1.0)
+    return (x,)
+
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+tested(*inputs())

@@ -1,0 +1,17 @@
+# aten.fmod.Tensor on eager: output[0] is nan, expected 8.44982974e-42 (16 of 16 elements are wrong)
+# Seen with torch 2.14.1+cu130 on AVX2.
+import torch
+
+def fn(x, other):
+    return torch.fmod(x, other)
+
+def inputs():
+    x = torch.tensor([1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 10.0, 10.0, 10.0, 10.0, 10.0,
+        10.0])
+    other = torch.full([16], 1e-40)
+    return x, other
+
+tested = fn
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=1.2e-38, equal_nan=True)

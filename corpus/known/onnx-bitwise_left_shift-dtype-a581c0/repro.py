@@ -1,0 +1,21 @@
+# aten.bitwise_left_shift.Tensor on onnx: output is int8, expected uint8
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x, other):
+    return torch.bitwise_left_shift(x, other)
+
+def inputs():
+    x = torch.tensor(1, dtype=torch.uint8)
+    other = torch.tensor(1, dtype=torch.uint8)
+    return x, other
+
+class Model(torch.nn.Module):
+    def forward(self, x, other):
+        return fn(x, other)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*inputs())
+actual = tested(*inputs())
+assert actual.dtype == expected.dtype, (actual.dtype, expected.dtype)

@@ -1,0 +1,21 @@
+# aten.celu.default on onnx: output is 0, expected -9.99999971e-10; off by 9.01e+06 ulps, eager by 0.0045,
+# budget 21
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.celu(x)
+
+def inputs():
+    x = torch.tensor(-1e-09)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=2.4e-15, equal_nan=True)

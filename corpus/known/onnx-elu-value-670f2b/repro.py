@@ -1,0 +1,20 @@
+# aten.elu.default on onnx: output is 0, expected 1; off by 8.39e+06 ulps, eager by 0, budget 14
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.ops.aten.elu.default(x, 1, 1, 0)
+
+def inputs():
+    x = torch.tensor(1.0)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=1.7e-06, equal_nan=True)

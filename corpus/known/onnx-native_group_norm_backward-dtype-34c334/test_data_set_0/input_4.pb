@@ -1,0 +1,1 @@
+Barguments_4J'C

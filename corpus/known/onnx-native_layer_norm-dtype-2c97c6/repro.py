@@ -1,0 +1,20 @@
+# aten.native_layer_norm.default on onnx: output 1 is float32, expected float16
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.native_layer_norm(x, [1], None, None, 1e-05)
+
+def inputs():
+    x = torch.tensor([1.0], dtype=torch.float16)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = program
+expected = fn(*inputs())[1]
+actual = tested(*inputs())[1]
+assert actual.dtype == expected.dtype, (actual.dtype, expected.dtype)

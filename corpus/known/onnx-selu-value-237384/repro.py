@@ -1,0 +1,21 @@
+# aten.selu.default on onnx: output is -0.000175839101, expected -0.000175801139; off by 2.61e+03 ulps, eager
+# by 0.31, budget 26
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.selu(x)
+
+def inputs():
+    x = torch.tensor(-0.0001)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=3.9e-10, equal_nan=True)

@@ -1,0 +1,1 @@
+Barguments_0J·Ñ¸

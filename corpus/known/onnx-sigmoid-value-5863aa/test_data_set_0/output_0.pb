@@ -1,0 +1,1 @@
+BsigmoidJ{c9

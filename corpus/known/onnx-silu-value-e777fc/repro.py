@@ -1,0 +1,21 @@
+# aten.silu.default on onnx: output is -0.00268340111, expected -0.00268280104; off by 2.58e+03 ulps, eager by
+# 0.26, budget 33
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.nn.functional.silu(x)
+
+def inputs():
+    x = torch.tensor(-8.0)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=7.7e-09, equal_nan=True)

@@ -1,0 +1,1 @@
+Bupsample_bicubic2dJ
