@@ -95,7 +95,8 @@ def ctc(d: Draw) -> Arguments:
             named[name] = d.tensor(name, batch, dtype, layouts.DISTINCT)
             d.inputs[-1] = replace(d.inputs[-1], bounds=bounds)
     else:
-        named |= {"input_lengths": _lengths(d, "input_lengths", count, frames), "target_lengths": targets}
+        inputs = [max(length, min(least, frames)) for length in _lengths(d, "input_lengths", count, frames)]
+        named |= {"input_lengths": inputs, "target_lengths": targets}
     neural.follow_rank(d, "targets are joined", "targets", 1)
     if not batch or d.flag("targets are joined", 35):
         # Eager ignores the stride when it finds where each starts, and so reads outside the tensor.

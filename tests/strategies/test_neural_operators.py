@@ -155,7 +155,7 @@ VARIANTS = {
         },
     ),
     "pad.default": (
-        120,
+        300,
         {
             f"{mode} crop": lambda a, mode=mode: a.mode == mode and min(a.pad, default=0) < 0
             for mode in ("constant", "reflect", "replicate", "circular")
