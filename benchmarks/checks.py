@@ -4,6 +4,7 @@ python -m benchmarks.checks [--cases 8]
 """
 
 import argparse
+import gc
 import time
 import warnings
 from collections import Counter
@@ -35,6 +36,8 @@ def main():
     # An operator's first case also learns its dtypes and parses its records, which a campaign does once.
     for op in ops:
         examine(op, [0])
+    gc.freeze()  # as a sandbox does
+    gc.set_threshold(50_000, 20, 20)
     start = time.process_time()
     counts = {op: examine(op, range(1, options.cases + 1)) for op in ops}
     seconds, total = time.process_time() - start, sum(counts.values(), Counter())

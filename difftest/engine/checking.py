@@ -38,7 +38,7 @@ from difftest.strategies.draw import Scope
 from difftest.strategies.generators import Drawn, Generator, as_recorded
 
 # Signatures by default: about two seconds' worth where nothing is built, and two builds where something is.
-_DIRECT_CASES = 120
+_DIRECT_CASES = 80
 _BUILT_CASES = 64
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from difftest.core import dtypes
-from difftest.semantics import families, ties
+from difftest.semantics import cancellation, families, ties
 from difftest.semantics.families import Family
 from difftest.semantics.replay import Replay
 from difftest.semantics.tape import Entry, Tape, View
@@ -131,6 +131,8 @@ class Marking(Replay):
 
         if not any(bool(risky(self.read(view)).any()) for view in inexact):
             return []
+        if cancellation.resamples(entry.stem):  # it may take differences of neighbours whose weight is zero
+            return [_ANY] * len(results)
         touched = self._on(entry, lambda value: value.nan_to_num(1.0, 1.0, 1.0).masked_fill(risky(value), math.nan))
         return [result.isnan() for result in touched]
 

@@ -42,6 +42,9 @@ class Floats(Comparison):
         for stage in range(1, LAST_STAGE + 1):
             if (right | excused).all():
                 break
+            if self._only_as_bad_as_eager(right, error):
+                excused |= ~right
+                break
             right, budget = self._within(self.actual, self.spread(stage), dtype)
             right |= close
             if stage == _OPEN_FROM and not right.all():
@@ -71,6 +74,15 @@ class Floats(Comparison):
             status, why = "undecided", "rounding alone could change it by half"
         message = f"{self.check.label(self.subject)}: {why}" if why else ""
         return Assessment(status, message, accuracy=accuracy, used=min(float(ratio.max()), 1.0))
+
+    def _only_as_bad_as_eager(self, right: torch.Tensor, error: torch.Tensor) -> bool:
+        """Whether most elements are right and the rest could never be accused, so that more replays are wasted."""
+        if self.check.traits.is_eager or self.check.explain or 2 * int(right.sum()) < right.numel():
+            return False
+        eager = self.eager()
+        return bool(
+            (right | same(self.actual, eager) | (error <= (eager - self.expected).abs().nan_to_num(0.0, 0.0))).all()
+        )
 
     def _allowance(self, centre: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         """The part of the budget that needs no replay. Never zero, and tiny where `centre` is not finite."""
