@@ -73,7 +73,7 @@ def run(
     ] = None,
     cases: Annotated[int | None, _option("--cases", "N", "Signatures for each operator and backend.")] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Default: a new one.")] = None,
-    max_calls: Annotated[int | None, _option("--max-calls", "N", "Calls in one case. Only 1 is implemented.")] = None,
+    max_calls: Annotated[int | None, _option("--max-calls", "N", "Also test programs of up to N calls. Default: 1.")] = None,
     jobs: Annotated[int | None, _option("--jobs", "N", "Workers. Default: one for each core.")] = None,
     timeout: Annotated[str | None, _option("--timeout", "30s", "For one run, after which it is a hang.")] = None,
     memory: Annotated[

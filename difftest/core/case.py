@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 import weakref
 import zlib
 from collections.abc import Callable, Sequence
@@ -61,6 +62,35 @@ class ScalarRef:
     """A Python number that each step binds anew."""
 
     index: int
+
+
+@dataclass(frozen=True, slots=True)
+class SizeRef:
+    """The size of an input along one dimension, as a Python number."""
+
+    index: int
+    dim: int
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    """Python arithmetic on sizes, scalars, numbers and other formulas."""
+
+    sign: str  # a key of `ARITHMETIC`
+    left: Any
+    right: Any
+
+
+ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
+
+
+@dataclass(frozen=True, slots=True)
+class Dimension:
+    """A dynamic dimension of an input. Tied ones share a name, and a derived one is named as "a * b" is."""
+
+    index: int
+    dim: int
+    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,12 +164,24 @@ class Step:
     inputs: tuple[Input, ...]
     scalars: tuple[int | float, ...] = ()
 
+    def bind(self, leaf: Any) -> Any:
+        """The number that a scalar, a size or a formula is at this step. Any other leaf stays."""
+        if isinstance(leaf, ScalarRef):
+            return self.scalars[leaf.index]
+        if isinstance(leaf, SizeRef):
+            return self.inputs[leaf.index].sizes[leaf.dim]
+        if isinstance(leaf, Formula):
+            return ARITHMETIC[leaf.sign](self.bind(leaf.left), self.bind(leaf.right))
+        return leaf
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
     calls: tuple[Call, ...]
     steps: tuple[Step, ...]
     outputs: tuple[ResultRef | InputRef, ...] = (ResultRef(-1),)
+    # For a dynamic build. With none named, every dimension is dynamic.
+    dimensions: tuple[Dimension, ...] = ()
 
     @classmethod
     def single(cls, call: Call, inputs: Sequence[Input]) -> "Case":
@@ -166,7 +208,7 @@ class Case:
     @cached_property
     def signature(self) -> str:
         # Text, because as tuples 1, 1.0 and True would be equal and NaN would not equal itself.
-        return repr((self.calls, self.steps, self.outputs))
+        return repr((self.calls, self.steps, self.outputs, *self.dimensions))
 
     @cached_property
     def digest(self) -> int:
@@ -179,16 +221,21 @@ class Case:
     def __hash__(self) -> int:
         return hash(self.signature)
 
+    @cached_property
+    def symbolic(self) -> bool:
+        """Whether some argument is a number that each step works out anew."""
+        return any(isinstance(leaf, ScalarRef | SizeRef | Formula) for call in self.calls for leaf in call.leaves())
+
+    def is_dynamic(self, index: int, dim: int) -> bool:
+        """Whether a dynamic build leaves this dimension of an input open."""
+        return not self.dimensions or any((one.index, one.dim) == (index, dim) for one in self.dimensions)
+
     def at(self, index: int) -> "Case":
-        """One step as a case of its own, with its scalars written into the calls."""
+        """One step as a static case of its own, with its numbers written into the calls."""
         step = self.steps[index]
-        if len(self.steps) == 1 and not step.scalars:
+        if len(self.steps) == 1 and not (self.dimensions or self.symbolic):
             return self
-
-        def bind(leaf: Any) -> Any:
-            return step.scalars[leaf.index] if isinstance(leaf, ScalarRef) else leaf
-
-        return Case(tuple(call.map(bind) for call in self.calls), (Step(step.inputs),), self.outputs)
+        return Case(tuple(call.map(step.bind) for call in self.calls), (Step(step.inputs),), self.outputs)
 
     def with_inputs(self, change: Callable[[Input], Input]) -> "Case":
         steps = (replace(step, inputs=tuple(map(change, step.inputs))) for step in self.steps)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from difftest.core import literals
-from difftest.core.case import Call, Case, Function, InputRef, ResultRef, ScalarRef
+from difftest.core.case import Call, Case, Formula, Function, InputRef, ResultRef, ScalarRef, SizeRef
 from difftest.core.loading import NotImportable
 
 # Says how a call is written, given its arguments as text.
@@ -51,6 +51,11 @@ def body(
             return names[value.index]
         if isinstance(value, ScalarRef):
             return names[len(case.inputs) + value.index]
+        if isinstance(value, SizeRef):
+            return f"{names[value.index]}.shape[{value.dim}]"
+        if isinstance(value, Formula):
+            sides = [(literals.to_python(side, reference), side) for side in (value.left, value.right)]
+            return f" {value.sign} ".join(f"({text})" if isinstance(side, Formula) else text for text, side in sides)
         if isinstance(value, ResultRef):
             return f"{prefix}t{value.call % len(case.calls)}" + ("" if value.item is None else f"[{value.item}]")
         return repr(device) if value is literals.DEVICE else opaque(value)

@@ -12,7 +12,7 @@ import torch
 
 from difftest.backends import extension
 from difftest.core import dtypes, literals, loading, tensors
-from difftest.core.case import Call, Case, Function, Input, InputRef, ResultRef, ScalarRef, Step
+from difftest.core.case import ARITHMETIC, Call, Case, Dimension, Formula, Function, Input, InputRef, ResultRef, ScalarRef, SizeRef, Step
 from difftest.core.errors import UsageError, first_line
 from difftest.core.finding import Finding, Sample
 from difftest.core.triggers import Trigger
@@ -37,10 +37,10 @@ _SHAPE = {
     "models": (None, int),
     "triggers": (None, [[str, str, [(str, bool, int, float)]]]),
     "features": {"dtype": str, str: (str, bool, int, float)},
-    "case": (None, {"calls": [dict], "steps": [dict]}),
+    "case": (None, {"calls": [dict], "steps": [dict], "dimensions?": [[int, int, str]]}),
     "values": [{"dtype": str, "sizes": [int]}],
 }
-_REFERENCES = {"input": InputRef, "scalar": ScalarRef, "result": ResultRef}
+_REFERENCES = {"input": InputRef, "scalar": ScalarRef, "size": SizeRef, "result": ResultRef}
 
 
 def encode(finding: Finding) -> dict[str, bytes]:
@@ -76,6 +76,8 @@ def dump(data: dict[str, Any]) -> bytes:
 
 def _encode_case(case: Case | None) -> dict[str, Any] | None:
     def reference(value: Any) -> Any:
+        if isinstance(value, Formula):
+            return {"formula": literals.to_json((value.sign, value.left, value.right), reference)}
         for key, kind in _REFERENCES.items():
             if isinstance(value, kind):
                 return {key: dataclasses.astuple(value)}  # type: ignore[call-overload]
@@ -103,7 +105,7 @@ def _encode_case(case: Case | None) -> dict[str, Any] | None:
             "calls": [call(one) for one in case.calls],
             "steps": [step(one) for one in case.steps],
             "outputs": literals.to_json(case.outputs, reference),
-        }
+        } | ({"dimensions": [dataclasses.astuple(one) for one in case.dimensions]} if case.dimensions else {})
     except loading.NotImportable:
         return None
 
@@ -194,6 +196,8 @@ def _decode_case(data: dict[str, Any] | None, with_code: bool) -> Case | None:
 
     def reference(value: dict[str, Any]) -> Any:
         ((key, fields),) = value.items()
+        if key == "formula" and fields[0] in ARITHMETIC:  # the sign becomes source code
+            return Formula(*literals.from_json(fields, reference))
         return _REFERENCES[key](*(None if field is None else int(field) for field in fields))
 
     def call(one: dict[str, Any]) -> Call:
@@ -209,7 +213,8 @@ def _decode_case(data: dict[str, Any] | None, with_code: bool) -> Case | None:
         return Input(**fields)
 
     steps = tuple(Step(tuple(map(item, one["inputs"])), literals.from_json(one["scalars"])) for one in data["steps"])
-    return Case(tuple(map(call, data["calls"])), steps, literals.from_json(data["outputs"], reference))
+    dimensions = tuple(Dimension(*row) for row in data.get("dimensions", ()))
+    return Case(tuple(map(call, data["calls"])), steps, literals.from_json(data["outputs"], reference), dimensions)
 
 
 def _decode_values(data: dict[str, Any], folder: Path) -> torch.Tensor:
