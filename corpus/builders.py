@@ -82,11 +82,14 @@ def inputs(architecture: Architecture, module: Any, batch: int, length: int) -> 
     return {name: one(name) for name in _TASKS[architecture.task][1].split()}
 
 
-def step(architecture: Architecture, module: nn.Module, given: Mapping[str, torch.Tensor]) -> None:
+def step(
+    architecture: Architecture, module: nn.Module, given: Mapping[str, torch.Tensor], backward: bool = True
+) -> None:
     """Forward, and in training backward. A language model then generates one token from its cache."""
-    with torch.set_grad_enabled(architecture.training):
+    backward &= architecture.training
+    with torch.set_grad_enabled(backward):
         output = module(**given) if architecture.library == "transformers" else module(*given.values())
-        if architecture.training:
+        if backward:
             _loss(output).backward()
     if architecture.task == "causal":
         with torch.no_grad():

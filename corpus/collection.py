@@ -1,12 +1,12 @@
 """A corpus: records, looked up by operator and narrowed by model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Protocol
 
 from difftest.core.errors import unknown
-from difftest.core.record import Record
+from difftest.core.record import Record, Subgraph
 
 
 class Section(Protocol):
@@ -41,7 +41,15 @@ def sections_of(records: Iterable[Record]) -> list[Section]:
 class Corpus:
     """Immutable. Records come by operator name, then in the order of their files."""
 
-    def __init__(self, sections: Iterable[Section] = (), only: frozenset[str] | None = None) -> None:
+    def __init__(
+        self,
+        sections: Iterable[Section] = (),
+        only: frozenset[str] | None = None,
+        subgraphs: Callable[[], Sequence[Subgraph]] = tuple,
+    ) -> None:
+        """`subgraphs` is called when they are first asked for."""
+        self._read_subgraphs = subgraphs
+        self._subgraphs: tuple[Subgraph, ...] | None = None
         self._sections: dict[str, list[Section]] = {}
         models: set[str] = set()
         for section in sections:
@@ -61,7 +69,8 @@ class Corpus:
     def plus(self, records: Iterable[Record]) -> "Corpus":
         added = sections_of(records)
         kept = (section for sections in self._sections.values() for section in sections)
-        return Corpus([*kept, *added], self._models.union(*(section.models for section in added)))
+        models = self._models.union(*(section.models for section in added))
+        return Corpus([*kept, *added], models, self._read_subgraphs)
 
     def records(self, op: str) -> Sequence[Record]:
         """Empty for an operator that no model here calls."""
@@ -69,6 +78,12 @@ class Corpus:
             found = (record for section in self._sections.get(op, ()) for record in section.records())
             self._records[op] = tuple(record for record in found if record.model in self._models)
         return self._records[op]
+
+    def subgraphs(self) -> Sequence[Subgraph]:
+        """Only recordings hold any: traces and tables do not say which call feeds which."""
+        if self._subgraphs is None:
+            self._subgraphs = tuple(one for one in self._read_subgraphs() if one.model in self._models)
+        return self._subgraphs
 
     def models_of(self, op: str) -> tuple[str, ...]:
         found = {model for section in self._sections.get(op, ()) for model in section.models}
@@ -85,7 +100,8 @@ class Corpus:
             chosen.update(matched)
         if not chosen:
             return self
-        return Corpus((section for group in self._sections.values() for section in group), frozenset(chosen))
+        sections = (section for group in self._sections.values() for section in group)
+        return Corpus(sections, frozenset(chosen), self._read_subgraphs)
 
     def __iter__(self) -> Iterator[Record]:
         for op in self.operators:
@@ -98,7 +114,7 @@ class Corpus:
         return bool(self._sections)  # without this, `if corpus:` would parse every record
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_records": {}}  # parsing again is quicker than unpickling
+        return {**vars(self), "_records": {}, "_subgraphs": None}  # parsing again is quicker than unpickling
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self.models)} models and {len(self.operators)} operators>"

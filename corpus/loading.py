@@ -1,17 +1,19 @@
 """From the paths that a user names to a corpus."""
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from difftest.core.errors import UsageError, unknown
-from difftest.core.record import Record
+from difftest.core.record import Record, Subgraph
 from difftest.corpus import stored
 from difftest.corpus.collection import Corpus, Section, sections_of
 from difftest.corpus.readers import execution_trace, table, text, trace
 
 SHIPPED = Path(__file__).parent / "shipped" / "models.jsonl"
+SHIPPED_SUBGRAPHS = SHIPPED.with_name("subgraphs.jsonl")
 _HEAD = 2**16  # characters from which the format is told
 _JSON = re.compile(r"\s*(\{|\[\s*[\[\]{])")
 _NOT_RECORDS = re.compile(
@@ -25,12 +27,21 @@ def load(paths: Sequence[str | Path] = ()) -> Corpus:
     if isinstance(paths, str | Path):
         paths = [paths]
     if not paths:  # the only file trusted enough to be parsed an operator at a time, after loading
-        return Corpus(stored.read(SHIPPED, SHIPPED.read_text(encoding="utf-8")))
+        return Corpus(stored.read(SHIPPED, SHIPPED.read_text(encoding="utf-8")).sections, None, _shipped_subgraphs)
     files: dict[Path, Path] = {}
     for path in paths:
         for file in _files(Path(path)):
             files.setdefault(file.resolve(), file)  # a file named twice counts once
-    return Corpus(section for file in files.values() for section in _read(file))
+    subgraphs: list[Subgraph] = []
+    sections = [section for file in files.values() for section in _read(file, subgraphs)]
+    if not sections:
+        raise UsageError(f"{paths[0]}: holds subgraphs but no records. Name the folder that has both.")
+    return Corpus(sections, None, functools.partial(tuple, subgraphs))
+
+
+@functools.cache
+def _shipped_subgraphs() -> Sequence[Subgraph]:
+    return stored.read(SHIPPED_SUBGRAPHS, SHIPPED_SUBGRAPHS.read_text(encoding="utf-8")).subgraphs
 
 
 def _files(path: Path) -> list[Path]:
@@ -56,14 +67,16 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _walk(entry, seen) if entry.is_dir() else [entry]
 
 
-def _read(path: Path) -> Sequence[Section]:
-    sections = sections_of(_records(path))
-    if not sections:
+def _read(path: Path, subgraphs: list[Subgraph]) -> Sequence[Section]:
+    """The file's subgraphs are added to those given."""
+    before = len(subgraphs)
+    sections = sections_of(_records(path, subgraphs))
+    if not sections and len(subgraphs) == before:
         raise UsageError(f"{path}: holds no calls")
     return sections
 
 
-def _records(path: Path) -> Iterable[Record]:
+def _records(path: Path, subgraphs: list[Subgraph]) -> Iterable[Record]:
     """By what the file holds: names and suffixes are too often wrong."""
     data = text.contents(path)
     if data.startswith(b"PAR1"):
@@ -73,7 +86,9 @@ def _records(path: Path) -> Iterable[Record]:
     if not content.strip():
         return ()
     if stored.recognises(head):
-        return (record for section in stored.read(path, content) for record in section.records())
+        contents = stored.read(path, content)
+        subgraphs += contents.subgraphs
+        return (record for section in contents.sections for record in section.records())
     if execution_trace.recognises(head):
         return execution_trace.read(path, content)
     if _JSON.match(head):

@@ -12,20 +12,23 @@ from torch.overrides import TorchFunctionMode
 from difftest.core import internals
 from difftest.core.internals import DispatchMode, OpOverload, OpOverloadPacket
 from difftest.corpus.recording import Recording
+from difftest.corpus.wiring import Wiring
 
 _Call = tuple[OpOverload, Sequence[Any], dict[str, Any]]
 
 _BOOKKEEPING = ("prim", "profiler")  # namespaces of operators that compute nothing
 _WRAPPERS = ("torch.nn.functional", "torch.functional")  # modules of Python functions around operators
+_BACKWARDS = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 _redispatch = getattr(torch.overrides, "redispatch_function", None)  # older releases of torch lack it
 
 
 @contextmanager
-def watching_operators(recording: Recording) -> Iterator[None]:
-    parts = _Parts(recording)
+def watching_operators(wiring: Wiring, recording: Recording | None = None) -> Iterator[None]:
+    """`wiring` is told of the outermost forward calls, and `recording` of all."""
+    parts = _Parts(wiring, recording)
     # A compiled model has to run as written. Asking for that imports Dynamo, so ask only if it is in use.
     eagerly = torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
-    with eagerly, parts, _Composites(recording, parts):
+    with eagerly, parts, _Composites(parts):
         yield
 
 
@@ -34,10 +37,11 @@ class _Parts(DispatchMode):
 
     supports_higher_order_operators = True  # or torch.cond would raise under this mode
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, wiring: Wiring, recording: Recording | None) -> None:
         super().__init__()
-        self.recording = recording
+        self.wiring, self.recording = wiring, recording
         self.paused = False
+        self.depth = 0  # of composite calls and backward passes under way, whose parts are not wired
         self.counted: OpOverload | None = None  # the call in progress, if the other level has it
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -49,18 +53,47 @@ class _Parts(DispatchMode):
                 result = internals.run_parts(func, args, kwargs)
             if result is not NotImplemented:
                 return result
-        call = None if func is self.counted else self.recording.describe(str(func), args, kwargs)
-        result = func(*args, **kwargs)
-        self.recording.add(call)
+        return self.watch((func, args, kwargs), lambda: func(*args, **kwargs))
+
+    def watch(self, call: _Call, run: Callable[[], Any], casts: Sequence[tuple[_Call, Any]] = ()) -> Any:
+        """`casts` made some of the call's arguments, and nothing else has seen them."""
+        op, args, kwargs = call
+        entry = self.recording.describe(str(op), args, kwargs) if self.recording and op is not self.counted else None
+        begun = None
+        if not self.depth:
+            with self.pause():
+                for cast, result in casts:
+                    self.wiring.end(self.wiring.begin(*cast), result)
+                begun = self.wiring.begin(*call)
+        result = run()
+        self.wiring.end(begun, result)
+        if self.recording:
+            self.recording.add(entry)
         return result
+
+    def inside(self, op: OpOverload | None, run: Callable[[], Any]) -> Any:
+        self.counted = op
+        self.depth += 1
+        try:
+            return run()
+        finally:
+            self.counted = None
+            self.depth -= 1
+
+    @contextmanager
+    def pause(self) -> Iterator[None]:
+        self.paused = True
+        try:
+            yield
+        finally:
+            self.paused = False
 
 
 class _Composites(TorchFunctionMode):
     """Sees `linear`, attention and the like, which torch takes apart before any dispatch mode."""
 
-    def __init__(self, recording: Recording, parts: _Parts) -> None:
+    def __init__(self, parts: _Parts) -> None:
         super().__init__()
-        self.recording = recording
         self.parts = parts
         self.inside: set[object] = set()
 
@@ -75,21 +108,16 @@ class _Composites(TorchFunctionMode):
                     return _redispatch(func, types, args, kwargs)
             finally:
                 self.inside.remove(func)
-        found = None
-        if wrapper or _may_be_composite(func):
-            self.parts.paused = True
-            found = _first_call(func, args, kwargs)
-            self.parts.paused = False
-        if found is None or not internals.is_composite(found[0]):
-            return func(*args, **kwargs)
-        call = self.recording.describe(str(found[0]), *found[1:])
-        self.parts.counted = found[0]
-        try:
-            result = func(*args, **kwargs)
-        finally:
-            self.parts.counted = None
-        self.recording.add(call)
-        return result
+        run = functools.partial(func, *args, **kwargs)
+        if any(func is backward for backward in _BACKWARDS):
+            return self.parts.inside(None, run)
+        if self.parts.paused or not (wrapper or _may_be_composite(func)):
+            return run()
+        with self.parts.pause():
+            probe = _first_call(func, args, kwargs)
+        if probe.found is None or not internals.is_composite(op := probe.found[0]):
+            return run()
+        return self.parts.watch(probe.found, lambda: self.parts.inside(op, run), probe.casts)
 
 
 def _may_be_composite(func: object) -> bool:
@@ -122,16 +150,20 @@ class _Probe(DispatchMode):
         super().__init__()
         self.through_casts = through_casts
         self.found: _Call | None = None
+        self.casts: list[tuple[_Call, torch.Tensor]] = []
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         cast = func.overloadpacket in (torch.ops.aten.to, torch.ops.aten._to_copy)
-        if func.namespace in _BOOKKEEPING or (cast and self.through_casts):
+        if func.namespace in _BOOKKEEPING:
             return func(*args, **(kwargs or {}))
+        if cast and self.through_casts:
+            self.casts.append(((func, args, kwargs or {}), func(*args, **(kwargs or {}))))
+            return self.casts[-1][1]
         self.found = (func, args, kwargs or {})
         raise _Stop
 
 
-def _first_call(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> _Call | None:
+def _first_call(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> _Probe:
     """Lets torch's own argument parser choose the overload: starts the call, and stops it at the dispatcher.
 
     Autocast's casts are let through, so that the dtypes are ones that the operator takes. They are kept
@@ -145,4 +177,4 @@ def _first_call(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str,
             func(*args, **kwargs)
     finally:
         torch.set_autocast_cache_enabled(cached)
-    return probe.found
+    return probe

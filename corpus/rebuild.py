@@ -4,25 +4,31 @@ import argparse
 import importlib.metadata
 import itertools
 import os
+import random
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
-from difftest.core import strides
+from difftest.core import cuts, strides
 from difftest.core.errors import first_line
 from difftest.core.literals import leaves
-from difftest.core.record import TensorSpec
-from difftest.corpus import builders, dynamic, stored
+from difftest.core.record import Subgraph, TensorSpec
+from difftest.corpus import builders, dynamic, stored, subgraphs
 from difftest.corpus.architectures import ARCHITECTURES
-from difftest.corpus.loading import SHIPPED
+from difftest.corpus.loading import SHIPPED, SHIPPED_SUBGRAPHS
+from difftest.corpus.modes import watching_operators
 from difftest.corpus.recorder import record
 from difftest.corpus.stored import Entry
+from difftest.corpus.wiring import Wiring
 
 LIBRARIES = ("torch", "transformers", "timm", "torchvision")
 # For one operator of one model. Beyond this many, calls differ in little but sizes, which are redrawn anyway.
 CALLS_KEPT = 16
+# For one model, which keeps the file under a megabyte.
+SUBGRAPHS_KEPT = 9
 
 
 def record_architecture(architecture: builders.Architecture, folder: Path) -> list[Entry]:
@@ -35,7 +41,38 @@ def record_architecture(architecture: builders.Architecture, folder: Path) -> li
                 with record(folder, model=architecture.model):
                     builders.step(architecture, module, given)
     first = sorted(folder.glob("*.jsonl"))[-len(architecture.sizes)]
-    return [entry for section in stored.read(first, first.read_text("utf-8")) for entry in section.entries()]
+    return [entry for section in stored.read(first, first.read_text("utf-8")).sections for entry in section.entries()]
+
+
+def cut_architecture(architecture: builders.Architecture) -> list[Subgraph]:
+    """From one forward pass. Those with a library's own operator are left out, since users may lack it."""
+    wiring = Wiring()
+    with builders.built(architecture) as module:
+        given = builders.inputs(architecture, module, *architecture.sizes[0])
+        with watching_operators(wiring):
+            builders.step(architecture, module, given, backward=False)
+    found = subgraphs.cut(architecture.model, wiring)
+    return [one for one in found if all(op.startswith("aten.") for op in one.case.ops)]
+
+
+def select_subgraphs(by_model: Sequence[Sequence[Subgraph]]) -> list[Subgraph]:
+    """Distinct ones. Models take turns, each giving that whose links between operators are the rarest so far."""
+    rng, seen = random.Random(0), Counter[tuple[str, str]]()
+    offers = [
+        [(one, cuts.form(one.case.calls), sorted(subgraphs.links(one.case))) for one in rng.sample(found, len(found))]
+        for found in by_model
+    ]
+    kept: dict[Hashable, Subgraph] = {}
+    for offer in offers * SUBGRAPHS_KEPT:
+        fresh = [item for item in offer if item[1] not in kept]
+        if fresh:
+            # The sum would always choose the longest, and the mean the shortest.
+            one, form, links = max(
+                fresh, key=lambda item: sum(1 / (1 + seen[x]) for x in item[2]) / len(item[2]) ** 0.75
+            )
+            kept[form] = one
+            seen.update(links)
+    return sorted(kept.values(), key=lambda one: one.model)
 
 
 def select(entries: Iterable[Entry]) -> list[Entry]:
@@ -74,7 +111,8 @@ def _from_both_ends(calls: Sequence[Entry]) -> list[Entry]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m difftest.corpus.rebuild", description=__doc__)
-    parser.add_argument("--out", type=Path, default=SHIPPED, help="the file to write")
+    parser.add_argument("--out", type=Path, default=SHIPPED, help="the file of records; subgraphs go beside it")
+    parser.add_argument("--only", choices=("records", "subgraphs"), help="leave the other file as it is")
     parser.add_argument("--keep", type=Path, help="keep the whole recordings here, and reuse those it holds")
     options = parser.parse_args(argv)
     try:
@@ -83,25 +121,31 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"{error.name} is missing: pip install 'torch-difftest[record]'")
     os.environ["HF_HUB_OFFLINE"] = "1"
     entries: list[Entry] = []
+    graphs: list[list[Subgraph]] = []
     failed = 0
     with tempfile.TemporaryDirectory() as scratch:
         for architecture in ARCHITECTURES:
             start = time.process_time()
+            folder = Path(options.keep or scratch, architecture.model)
             try:
-                found = record_architecture(architecture, Path(options.keep or scratch, architecture.model))
+                found = [] if options.only == "subgraphs" else record_architecture(architecture, folder)
+                graphs.append([] if options.only == "records" else cut_architecture(architecture))
             except Exception as error:  # go on, so that one run shows all that a new release broke
                 failed += 1
                 outcome = f"FAILED: {first_line(error)}"
             else:
                 entries += select(found)
-                outcome = f"{len(found)} distinct calls"
+                outcome = f"{len(found)} distinct calls, {len(graphs[-1])} subgraphs"
             print(f"{architecture.model:52} {time.process_time() - start:5.1f} s  {outcome}", flush=True)
     if failed:
         print(f"{failed} architectures failed, so {options.out} is unchanged", file=sys.stderr)
         return 1
     options.out.parent.mkdir(parents=True, exist_ok=True)
-    stored.write(options.out, merge(entries), recorded_with=versions)
-    print(f"{options.out}: {len(ARCHITECTURES)} models, {options.out.stat().st_size:,} bytes")
+    beside = options.out.with_name(SHIPPED_SUBGRAPHS.name)
+    for path, calls, chosen in ((options.out, merge(entries), []), (beside, [], select_subgraphs(graphs))):
+        if calls or chosen:
+            stored.write(path, calls, chosen, recorded_with=versions)
+            print(f"{path}: {len(ARCHITECTURES)} models, {path.stat().st_size:,} bytes")
     return 0
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from difftest.core.errors import UsageError
-from difftest.corpus import dynamic, stored
+from difftest.corpus import dynamic, stored, subgraphs
 from difftest.corpus.functions import watching_functions
 from difftest.corpus.modes import watching_operators
 from difftest.corpus.readers import text
@@ -33,9 +33,9 @@ def record(
         with difftest.record("mine"):
             model(x).sum().backward()
 
-    Each block adds one file to the folder. It holds shapes, strides, dtypes and the other arguments, and no
-    tensor's values. Record a model again at other sizes, and the dimensions that differ are stored as
-    dynamic. A block that raises stores nothing.
+    Each block adds one file to the folder. It holds shapes, strides, dtypes, the other arguments and which call
+    feeds which, and no tensor's values. Record a model again at other sizes, and the dimensions that differ are
+    stored as dynamic. A block that raises stores nothing.
 
     `model` is the name that `--model` matches, by default the folder's. Calls of the plain Python
     `functions` are recorded too, as `module.qualname`.
@@ -44,7 +44,7 @@ def record(
     recording = Recording(model or home.resolve().name)
     _check_writable(home)
     named = [functions] if callable(functions) else functions
-    with watching_functions(recording, named), watching_operators(recording):
+    with watching_functions(recording, named), watching_operators(recording.wiring, recording):
         yield
     if recording.left_out:
         reasons = ", ".join(f"{op} (takes {what})" for op, what in recording.left_out.items())
@@ -71,11 +71,11 @@ def _store(folder: Path, recording: Recording) -> None:
     entries, changed = recording.entries, []
     for path in sorted(folder.glob(f"model-{stem}.*.jsonl"))[-COMPARED:]:
         with suppress(UsageError):  # damaged, or from a newer difftest: not ours to rewrite
-            sections = stored.read(path, text.decode(path, text.contents(path)))
-            earlier = [entry for section in sections for entry in section.entries()]
+            contents = stored.read(path, text.decode(path, text.contents(path)))
+            earlier = [entry for section in contents.sections for entry in section.entries()]
             same = all(entry.counts.keys() == {recording.model} for entry in earlier)
             if same and dynamic.mark(earlier, entries):
-                changed.append((path, earlier))
+                changed.append((path, earlier, contents.subgraphs))
     name = f"model-{stem}.{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:6]}.jsonl"
-    for path, content in [(folder / name, entries), *changed]:
-        stored.write(path, content)
+    for path, calls, graphs in [(folder / name, entries, subgraphs.cut(recording.model, recording.wiring)), *changed]:
+        stored.write(path, calls, graphs)

@@ -1,11 +1,13 @@
 """difftest's own file format, in which recordings and the shipped corpus are kept.
 
-JSON Lines: a header, then for each operator a heading and its distinct calls. docs/corpus.md has an example.
+JSON Lines: a header, then for each operator a heading and its distinct calls, then a heading and the subgraphs.
+docs/corpus.md has an example. Version 2 added the subgraphs, and a file without any is still written as version 1.
 Keys that a reader does not know are ignored, so that adding one needs no new version.
 """
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,12 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from difftest.core import dtypes, literals, strides
-from difftest.core.record import Record, TensorSpec
+from difftest.core.record import Record, Subgraph, TensorSpec
+from difftest.corpus import stored_subgraphs
 from difftest.corpus.readers import fields, json_text
 from difftest.corpus.readers.fields import Unreadable, excerpt
 
 FORMAT = "difftest-corpus"
-VERSION = 1
+VERSION = 2
+_SUBGRAPHS = re.compile(r'\s*\{\s*"subgraphs"\s*:')
 _DTYPE_NAMES = {dtype: name for name, dtype in fields.ABBREVIATIONS.items()}
 
 
@@ -80,17 +84,25 @@ class StoredSection:
             raise Unreadable('expected a call such as {"args": [{"f32": [8]}], "counts": {"0": 1}}') from None
 
 
+@dataclass(frozen=True, slots=True)
+class Contents:
+    sections: list[StoredSection]
+    subgraphs: list[Subgraph]
+
+
 def recognises(head: str) -> bool:
     return head.lstrip().startswith("{") and f'"{FORMAT}"' in head
 
 
-def read(path: Path, text: str) -> list[StoredSection]:
+def read(path: Path, text: str) -> Contents:
     lines = text.split("\n")
     start = next((index for index, line in enumerate(lines) if line.strip()), 0)
     with fields.at(path, start + 1):
         names = _header(json_text.call(lines[start]))
     sections: list[StoredSection] = []
     for number, line in enumerate(lines[start + 1 :], start + 2):
+        if '"subgraphs"' in line and _SUBGRAPHS.match(line):
+            return Contents(sections, _subgraphs(path, names, number, lines[number - 1 :]))
         if '"op"' in line and '"counts"' not in line:
             with fields.at(path, number):
                 op, models = _heading(json_text.call(line), names)
@@ -99,20 +111,37 @@ def read(path: Path, text: str) -> list[StoredSection]:
             sections[-1].lines.append(line)
         elif line.strip():
             raise fields.located(path, number, 'a call comes before any {"op": ...} line')
-    return sections
+    return Contents(sections, [])
 
 
-def write(path: Path, entries: Iterable[Entry], **about: object) -> None:
+def _subgraphs(path: Path, names: dict[str, str], first_line: int, lines: Sequence[str]) -> list[Subgraph]:
+    with fields.at(path, first_line):
+        expected = json_text.call(lines[0])["subgraphs"]
+    found = []
+    for number, line in enumerate(lines[1:], first_line + 1):
+        if line.strip():
+            with fields.at(path, number):
+                found.append(stored_subgraphs.parse(json_text.call(line), names, _tensor))
+    if len(found) != expected:
+        raise fields.located(path, first_line, f"{excerpt(expected)} subgraphs should follow, and {len(found)} do")
+    return found
+
+
+def write(path: Path, entries: Iterable[Entry], subgraphs: Sequence[Subgraph] = (), **about: object) -> None:
     """Replaces the file in one step, so that no reader and no crash can meet half of it."""
     groups: dict[str, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(entry.op, []).append(entry)
-    models = sorted({model for group in groups.values() for entry in group for model in entry.counts})
+    called = {model for group in groups.values() for entry in group for model in entry.counts}
+    models = sorted(called | {subgraph.model for subgraph in subgraphs})
     numbers = {model: number for number, model in enumerate(models)}
-    lines: list[object] = [{"format": FORMAT, "version": VERSION, **about, "models": models}]
+    lines: list[object] = [{"format": FORMAT, "version": VERSION if subgraphs else 1, **about, "models": models}]
     for op, group in sorted(groups.items()):
         lines.append({"op": op, "models": sorted({numbers[m] for entry in group for m in entry.counts})})
         lines += [_line(entry, numbers) for entry in group]
+    if subgraphs:
+        lines.append({"subgraphs": len(subgraphs)})
+        lines += [stored_subgraphs.line(one, numbers[one.model], _tensor_json) for one in subgraphs]
     draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
         with draft.open("w", encoding="utf-8", newline="\n") as file:
@@ -133,7 +162,7 @@ def _header(data: Any) -> dict[str, str]:
                 f"this corpus has format version {version}, and this difftest reads up to {VERSION}. "
                 "Upgrade it: pip install --upgrade torch-difftest"
             )
-        case {"version": 1, "models": list(models)} if all(isinstance(model, str) for model in models):
+        case {"version": 1 | 2, "models": list(models)} if all(isinstance(model, str) for model in models):
             return {str(number): model for number, model in enumerate(models)}
     raise Unreadable("the first line needs the format's version and a list of model names")
 

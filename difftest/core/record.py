@@ -1,10 +1,12 @@
-"""A record: one call seen in a real model."""
+"""What was seen in a real model: a record is one call, and a subgraph a few that feed each other."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+
+from difftest.core.case import Case
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,3 +32,11 @@ class Record:
     kwargs: tuple[tuple[str, Any], ...] = ()
     model: str = ""
     count: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Subgraph:
+    """A static, connected case of forward calls as the model's code made them, at the sizes that it ran at."""
+
+    model: str
+    case: Case

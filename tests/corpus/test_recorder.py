@@ -161,9 +161,9 @@ def test_other_code_under_the_same_name_marks_nothing(tmp_path):
 def test_what_is_stored_is_never_destroyed(tmp_path):
     recorded(tmp_path, lambda: torch.ones(3).relu())
     (first,) = tmp_path.iterdir()
-    newer = first.read_text().replace('"version":1', '"version":2')
+    newer = first.read_text().replace('"version":2', '"version":3')
     first.write_text(newer)
-    with pytest.raises(difftest.UsageError, match=r":1: this corpus has format version 2.*Upgrade"):
+    with pytest.raises(difftest.UsageError, match=r":1: this corpus has format version 3.*Upgrade"):
         recorded(tmp_path, lambda: torch.ones(4).relu())
     assert first.read_text() == newer
     with pytest.raises(difftest.UsageError, match="is a file"):
