@@ -50,6 +50,11 @@ class Onnx(Backend):
         # Set only on the variants that place the blame: "unoptimised", or "reference" for ONNX's own evaluator.
         self._runtime = "default"
 
+    @classmethod
+    def named(cls, name: str, variant: str = "") -> "Onnx":
+        """`onnx` or `onnx-dynamic`. The variant lists providers, with commas between."""
+        return cls(dynamic=name.endswith("-dynamic"), providers=variant.split(",") if variant else None)
+
     def settings(self) -> dict[str, Any]:
         usual = {"providers": None, "opset": None, "optimize": True, "dynamic": False}
         return {key: getattr(self, key) for key, value in usual.items() if getattr(self, key) != value}
