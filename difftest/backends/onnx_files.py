@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from difftest.core import dtypes, literals, tensors
@@ -21,6 +22,7 @@ def write(
     outputs: Sequence[torch.Tensor | None],
     evidence: Evidence,
     providers: Sequence[str],
+    remarks: Sequence[str] = (),
 ) -> dict[str, bytes]:
     """`outputs` are eager's. The model has none where eager gives None."""
     for node in model.graph.node:
@@ -31,17 +33,27 @@ def write(
         for index, (item, value) in enumerate(zip(items, values, strict=False)):
             files[f"{_DATA}/{role}_{index}.pb"] = _tensor(item.name, value)
     position = sum(output is not None for output in outputs[: evidence.position])
-    return files | {"repro_onnx.py": _script(evidence, position, providers).encode()}
+    script = "".join(f"# {remark}\n" for remark in remarks) + _script(evidence, position, providers)
+    return files | {"repro_onnx.py": script.encode()}
 
 
-def _tensor(name: str, value: torch.Tensor) -> bytes:
+def to_array(value: torch.Tensor) -> np.ndarray:
     import ml_dtypes  # which ONNX needs too, for the dtypes that NumPy lacks
-    import onnx
 
     dtype = dtypes.name(value.dtype)
     raw = tensors.snapshot(value).reshape(-1).view(torch.uint8).numpy()
-    array = raw.view(getattr(ml_dtypes, dtype, dtype)).reshape(tuple(value.shape))
-    return bytes(onnx.numpy_helper.from_array(array, name).SerializeToString())
+    return raw.view(getattr(ml_dtypes, dtype, dtype)).reshape(tuple(value.shape))
+
+
+def from_array(array: Any) -> torch.Tensor:
+    array = np.asarray(array)
+    return tensors.from_bytes(array.tobytes(), getattr(torch, array.dtype.name), array.shape)
+
+
+def _tensor(name: str, value: torch.Tensor) -> bytes:
+    import onnx
+
+    return bytes(onnx.numpy_helper.from_array(to_array(value), name).SerializeToString())
 
 
 def _script(evidence: Evidence, position: int, providers: Sequence[str]) -> str:

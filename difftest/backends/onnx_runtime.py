@@ -3,18 +3,20 @@
 import functools
 import importlib.util
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from difftest.backends import onnx_batch
+from difftest.backends import onnx_private
 from difftest.backends.base import DidNotRun, causes
 from difftest.core import tensors
 from difftest.core.errors import UsageError
 
 CPU = "CPUExecutionProvider"
 LAYER, OPTIMISER = "ONNX Runtime", "ONNX Runtime's optimiser"
+_NOT_IN_NUMPY = re.compile("bfloat|float[48]|int4")
 # The runtime has no exception types for "this dtype is lacking" and "the provider lacks this node".
 _REFUSALS = (
     "Type Error: Type 'tensor(",
@@ -75,6 +77,8 @@ class Session:
         self._session = ort.InferenceSession(model, options, list(providers), settings, enable_fallback=False)
         self._session.disable_fallback()
         self.inputs = [item.name for item in self._session.get_inputs()]
+        ends = (*self._session.get_inputs(), *self._session.get_outputs())
+        self._numpy = all(end.type.startswith("tensor(") and not _NOT_IN_NUMPY.search(end.type) for end in ends)
         self.notes = [] if providers[0] == CPU else self._placement(providers)
 
     def _placement(self, providers: Sequence[str]) -> list[str]:
@@ -90,5 +94,8 @@ class Session:
 
     def __call__(self, *arguments: torch.Tensor) -> list[torch.Tensor]:
         pairs = zip(self.inputs, arguments, strict=True)
-        feed = {name: onnx_batch.to_runtime(tensors.snapshot(tensor)) for name, tensor in pairs}
-        return [onnx_batch.from_runtime(value) for value in self._session.run_with_ort_values(None, feed)]
+        if self._numpy:  # the same call, in half the time
+            arrays = self._session.run(None, {name: tensors.snapshot(tensor).numpy() for name, tensor in pairs})
+            return [torch.from_numpy(array) for array in arrays]
+        feed = {name: onnx_private.to_runtime(tensors.snapshot(tensor)) for name, tensor in pairs}
+        return [onnx_private.from_runtime(value) for value in self._session.run_with_ort_values(None, feed)]

@@ -31,6 +31,28 @@ def rotary_embedding(
     return out.flatten(2) if x.dim() == 3 else out.transpose(1, 2).contiguous()
 
 
+def contrib_rotary_embedding(
+    x: torch.Tensor,
+    position_ids: torch.Tensor,
+    cos: torch.Tensor,
+    sin: torch.Tensor,
+    interleaved: bool = False,
+    num_heads: int = 0,
+    scale: float = 1.0,
+) -> torch.Tensor:
+    # ONNX Runtime's com.microsoft.RotaryEmbedding. position_ids is (batch, sequence), and a head of a rank 3 x
+    # is 2 * pairs long unless num_heads is given. The specification does not say how scale is used.
+    pairs, exact = cos.shape[-1], torch.promote_types(x.dtype, torch.float32)
+    count = num_heads or x.shape[-1] // (2 * pairs)
+    heads = x.unflatten(-1, (count, x.shape[-1] // count)) if x.dim() == 3 else x.transpose(1, 2)
+    c, s = cos[position_ids].unsqueeze(-2).to(exact), sin[position_ids].unsqueeze(-2).to(exact)
+    front = heads[..., : 2 * pairs].to(exact)
+    a, b = (front[..., 0::2], front[..., 1::2]) if interleaved else (front[..., :pairs], front[..., pairs:])
+    turned = torch.stack([a * c - b * s, a * s + b * c], -1 if interleaved else -2).flatten(-2) * scale
+    out = torch.cat([turned.to(x.dtype), heads[..., 2 * pairs :]], -1)
+    return out.flatten(2) if x.dim() == 3 else out.transpose(1, 2).contiguous()
+
+
 def quantize_int8(x: torch.Tensor, scale: float, zero_point: int, dtype: torch.dtype) -> torch.Tensor:
     # `torch.quantize_per_tensor` is deprecated, and compilers do not take its tensors.
     ends = torch.iinfo(dtype)
@@ -95,6 +117,7 @@ OWN_OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
     f"difftest.{function.__name__}.default": function
     for function in (
         rotary_embedding,
+        contrib_rotary_embedding,
         quantize_int8,
         dequantize_int8,
         add_int8,

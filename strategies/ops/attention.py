@@ -3,6 +3,7 @@
 import torch
 
 from difftest.core import dtypes
+from difftest.core.case import InputRef
 from difftest.strategies.draw import Arguments, Draw
 from difftest.strategies.ops import neural
 from difftest.strategies.rules import rule
@@ -48,8 +49,8 @@ def attention(d: Draw) -> Arguments:
     return named | {"dropout_p": 0.0, "scale": d.number("scale", _SCALES) if d.present("scale", 40) else None}
 
 
-@rule("difftest.rotary_embedding.default")
-def rotary_embedding(d: Draw) -> Arguments:
+def _rotated(d: Draw) -> tuple[InputRef, tuple[int, ...], int, int, int]:
+    """What both forms of rotary embedding turn, with its shape, heads, sequence length and pairs."""
     neural.only(d, dtypes.FLOATS)
     heads = d.pick("heads", _HEADS)
     d.scale_room(1 / (2 * heads))
@@ -57,7 +58,13 @@ def rotary_embedding(d: Draw) -> Arguments:
     size = 2 * pairs + (d.pick("unrotated", (2, 1, 3, 4, 8, 16)) if d.flag("partial", 35) else 0)
     length, batch = d.size("sequence"), d.size("batch")
     flat = not d.flag("rank 4")
-    x = d.tensor("x", (batch, length, heads * size) if flat else (batch, heads, length, size))
+    shape = (batch, length, heads * size) if flat else (batch, heads, length, size)
+    return d.tensor("x", shape), shape, heads, length, pairs
+
+
+@rule("difftest.rotary_embedding.default")
+def rotary_embedding(d: Draw) -> Arguments:
+    x, shape, heads, length, pairs = _rotated(d)
     indexed = d.present("position_ids", 50)
     spare = d.pick("spare positions", (0, 0, 1, 5, 40))
     table = (d.pick("positions", (1, 2, 5, 16, 100)) if indexed else length) + spare, pairs
@@ -66,10 +73,27 @@ def rotary_embedding(d: Draw) -> Arguments:
     named: Arguments = {"x": x, "cos": d.tensor("cos", table, dtype), "sin": d.tensor("sin", table, dtype)}
     named["position_ids"] = None
     if indexed:
-        rows = {"each": (batch,), "one": (1,), "none": ()}[d.pick("id rows", ("each", "each", "one", "none"))]
+        rows = {"each": shape[:1], "one": (1,), "none": ()}[d.pick("id rows", ("each", "each", "one", "none"))]
         named["position_ids"] = d.tensor("position_ids", (*rows, length), neural.index_dtype(d))
     return named | {
         "interleaved": d.flag("interleaved"),
-        "num_heads": heads if flat else 0,
+        "num_heads": heads if len(shape) == 3 else 0,
         "scale": d.number("scale", _SCALES) if d.present("scale", 35) else None,
+    }
+
+
+@rule("difftest.contrib_rotary_embedding.default")
+def contrib_rotary_embedding(d: Draw) -> Arguments:
+    x, shape, heads, length, pairs = _rotated(d)
+    # The specification calls the tables' length the longest sequence.
+    table = max(length + d.pick("spare positions", (0, 0, 1, 5, 40)), 1), pairs
+    told = len(shape) == 3 and (shape[-1] != heads * 2 * pairs or d.present("num_heads", 50))
+    return {
+        "x": x,
+        "position_ids": d.tensor("position_ids", (shape[0], length), torch.int64),
+        "cos": d.tensor("cos", table),
+        "sin": d.tensor("sin", table),
+        "interleaved": d.flag("interleaved"),
+        "num_heads": heads if told else 0,
+        "scale": d.number("scale", _SCALES) if d.present("scale", 35) else 1.0,
     }

@@ -97,7 +97,7 @@ def bags(a: SimpleNamespace) -> None:
         a.offsets[-1:] = len(a.indices)
 
 
-@repairs("rotary_embedding")
+@repairs("rotary_embedding contrib_rotary_embedding")
 def _positions(a: SimpleNamespace) -> None:
     if a.position_ids is not None:
         wrap(a.position_ids, len(a.cos))
