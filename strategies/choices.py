@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from difftest.core.case import Case
+
 T = TypeVar("T")
 # Gives an index below its argument. Index 0 must always stand for the simplest answer.
 Source = Callable[[int], int]
@@ -19,7 +21,9 @@ class Rejected(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    kind: str  # "option", "dtype", "size", "shape" or "layout"
+    # "option", "number", "dtype", "size", "shape", "layout", "wiring" or "witnesses"; or "bound" where an
+    # earlier call of a program left nothing to choose.
+    kind: str
     value: Any
     # What else it could be, simplest first. For a size or shape: the limits (see `Draw`).
     domain: Sequence[Any]
@@ -35,6 +39,7 @@ class Choices:
         self.source = source
         self.given = given or {}
         self.made: dict[str, Choice] = {}
+        self.parts: tuple[Case, ...] = ()  # for a program, each call as its rule drew it
 
     def one_of(self, pool: Sequence[T]) -> T:
         """An answer that is not remembered. Repeat an entry of `pool` to make it likelier."""
@@ -48,6 +53,11 @@ class Choices:
         if name not in self.made:
             self.made[name] = Choice(kind, fit(self.given[name]) if name in self.given else draw(), domain)
         answer: T = self.made[name].value
+        return answer
+
+    def bind(self, name: str, value: T) -> T:
+        """An answer that is forced. It is kept, for the day that the reducer sets it free."""
+        answer: T = self.made.setdefault(name, Choice("bound", value, ())).value
         return answer
 
     def answers(self) -> dict[str, Any]:

@@ -47,6 +47,9 @@ class Draw:
 
     A choice named after an argument of the schema leans towards the record's value for it, if the draw
     started from a record. A record changes only the odds, so replaying the choices needs no record.
+
+    In a program, `bound` holds the operands that earlier calls gave. They stand where a record's tensors would,
+    and whatever a rule works out from them is not a choice.
     """
 
     def __init__(
@@ -56,18 +59,21 @@ class Draw:
         scope: Scope,
         accepted: Sequence[torch.dtype],
         recorded: Mapping[str, Any] | None = None,
+        bound: Mapping[str, Any] | None = None,
     ) -> None:
         self.op = op
         self.choices = choices
         self.scope = scope
-        self.recorded = dict(recorded or {})
+        self.bound = bound or {}
+        self.recorded = {**(recorded or {}), **self.bound}
+        self._leanings = set(recorded or ())
         self.inputs: list[Input] = []
         self.accepted = [dtype for dtype in accepted if dtype in scope.dtypes]
         self.written: set[str] = set()
         self._sizes = Sizes(choices, far="far" in scope.layouts)
         specs = [leaf for leaf in literals.leaves([*self.recorded.values()]) if isinstance(leaf, TensorSpec)]
         seen = next((spec.dtype for spec in specs if dtypes.inexact(spec.dtype)), None)
-        if choices.faithful or choices.chance(40):
+        if not bound and (choices.faithful or choices.chance(40)):
             self.recorded["main dtype"] = seen or (specs[0].dtype if specs else None)
         #: The dtype of the main operands.
         self.dtype = self.pick("main dtype", weighted(self.accepted), kind="dtype")
@@ -88,6 +94,9 @@ class Draw:
         def fit(value: Any) -> T:
             return next((o for o in options if o == value and type(o) is type(value)), options[0])
 
+        if self._follows(name) and self.recorded[name] in options:
+            return self.choices.bind(name, fit(self.recorded[name]))
+
         def draw() -> T:
             if name in self.recorded and self.recorded[name] in options and self._keep():
                 return fit(self.recorded[name])
@@ -96,6 +105,9 @@ class Draw:
         return self.choices.make(name, kind, options, draw, fit)
 
     def flag(self, name: str, percent: int = 50) -> bool:
+        if self._follows(name):
+            return self.choices.bind(name, bool(self.recorded[name]))
+
         def draw() -> bool:
             hint = self.recorded.get(name)
             return hint if isinstance(hint, bool) and self._keep() else self.choices.chance(percent)
@@ -141,6 +153,8 @@ class Draw:
 
     def size(self, name: str, low: int = 0, high: int = UNBOUNDED, recorded: int | None = None) -> int:
         """A size, which dynamic steps redraw. Pass `recorded_size(...)` to keep the record's ties."""
+        if self.bound and recorded is not None:
+            return self.choices.bind(name, self._sizes.take(min(max(recorded, low), high)))
         return self.choices.make(
             name,
             "size",
@@ -166,6 +180,8 @@ class Draw:
             sizes = (1,) * (min_rank - len(value)) + value[max(len(value) - max_rank, 0) :]
             return tuple(max(size, low) for size in sizes)
 
+        if self.bound and (spec := self.recorded_tensor(name)) is not None:
+            return self.choices.bind(f"{name} sizes", tuple(map(self._sizes.take, fit(spec.sizes))))
         return self.choices.make(f"{name} sizes", "shape", (low, UNBOUNDED), draw, fit)
 
     def scale_room(self, factor: float) -> None:
@@ -219,7 +235,10 @@ class Draw:
     ) -> InputRef:
         """A new input in one of the `allowed` layouts. Name the items of a list `tensors0`, `tensors1`."""
         sizes, dtype = tuple(shape), dtype or self.dtype
-        allowed = self.scope.layouts & set(allowed) & (layouts.DISTINCT if name in self.written else layouts.ANY)
+        allowed = set(allowed) & (layouts.DISTINCT if name in self.written else layouts.ANY)
+        if name in self.bound:
+            return self._bound_tensor(Input(name, dtype, sizes, (), 0, len(self.inputs)), allowed)
+        allowed &= self.scope.layouts
         if any(item.extent > UNBOUNDED for item in self.inputs) or dtype.itemsize > 4:
             allowed -= {"far"}
 
@@ -231,6 +250,14 @@ class Draw:
 
         layout = self.choices.make(f"{name} layout", "layout", (), draw, lambda value: value.within(allowed))
         item = Input(name, dtype, sizes, layout.strides(sizes), layout.offset, len(self.inputs))
+        self.inputs.append(item)
+        return InputRef(len(self.inputs) - 1)
+
+    def _bound_tensor(self, item: Input, allowed: set[str]) -> InputRef:
+        spec = self.bound[item.name]
+        if spec.sizes != item.sizes or not (item := replace(item, strides=spec.strides)).layouts <= allowed:
+            raise Rejected(f"{self.op} cannot take that tensor as {item.name}")
+        self.choices.bind(f"{item.name} layout", layouts.recorded(spec))
         self.inputs.append(item)
         return InputRef(len(self.inputs) - 1)
 
@@ -266,6 +293,9 @@ class Draw:
             return tensors.flatten(operators.execute(case, validity.ones(case), tensors.CPU))
         except Exception as error:
             raise Rejected(f"{op}: {error}") from error
+
+    def _follows(self, name: str) -> bool:
+        return bool(self.bound) and name in self.recorded and name not in self._leanings
 
     def _keep(self) -> bool:
         return self.choices.faithful or self.choices.chance(_KEEP_RECORDED)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from difftest.semantics.operators import STAND_IN
+from difftest.strategies import layouts, wiring
 from difftest.strategies.choices import Choice
 from difftest.strategies.layouts import Layout
 
@@ -18,6 +20,10 @@ def weight(choices: Mapping[str, Choice]) -> tuple[int, int]:
 
 
 def _distance(choice: Choice) -> int:
+    if choice.kind == "bound":
+        return 0
+    if choice.kind in ("wiring", "witnesses"):
+        return wiring.weight(choice.value) if choice.kind == "wiring" else len(choice.value)
     if choice.kind == "layout":
         return len(list(choice.value.simpler()))
     if choice.kind == "size":
@@ -47,6 +53,7 @@ def sweeps(choices: Mapping[str, Choice], gradients: bool) -> Iterator[Edit]:
     options = {name: c.domain[0] for name, c in choices.items() if c.kind in ("option", "number")}
     options.pop("requires_grad", None)
     plain |= {"requires_grad": gradients} if "requires_grad" in choices and choices["requires_grad"].value else {}
+    options |= {"witnesses": ()} if "witnesses" in choices else {}
     for most in (1, 2, 4, 17):
         sizes = {name: min(c.value, most) for name, c in choices.items() if c.kind == "size"}
         sizes |= {name: tuple(min(n, most) for n in c.value) for name, c in choices.items() if c.kind == "shape"}
@@ -61,7 +68,11 @@ def simpler(choices: Mapping[str, Choice]) -> Iterator[Edit]:
     """Edits of one answer each, the boldest first for each answer."""
     for name, choice in choices.items():
         value = choice.value
-        if choice.kind == "layout":
+        if choice.kind == "wiring":
+            yield from ({name: one} for one in (*wiring.shorter(value), *wiring.plainer(value)))
+        elif choice.kind == "witnesses":
+            yield from [{name: ()}] * bool(value)
+        elif choice.kind == "layout":
             yield from ({name: layout} for layout in value.simpler())
         elif choice.kind == "size":
             yield from ({name: size} for size in _smaller(value, choice.domain[0]))
@@ -75,6 +86,16 @@ def simpler(choices: Mapping[str, Choice]) -> Iterator[Edit]:
     for size in {choices[name].value for name in tied}:
         if len(names := [name for name in tied if choices[name].value == size]) > 1:
             yield from (dict.fromkeys(names, smaller) for smaller in _smaller(size, 1)[:2])
+
+
+def stand_ins(choices: Mapping[str, Choice]) -> Iterator[Edit]:
+    """For a program, one call at a time replaced by the stand-in."""
+    nodes, results = choices["wiring"].value, choices["wiring"].domain
+    for index, (node, result) in enumerate(zip(nodes, results, strict=True)):
+        if node.op != STAND_IN:
+            own = {"self sizes": result.sizes, "main dtype": result.dtype, "self layout": layouts.recorded(result)}
+            named = {wiring.choice_name(node.number, name): value for name, value in own.items()}
+            yield {"wiring": wiring.standing_in(nodes, index), **named}
 
 
 def _smaller_shapes(shape: tuple[int, ...], low: int) -> Iterator[tuple[int, ...]]:
@@ -91,7 +112,7 @@ def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
     """The directions that reducing never took: other dtypes, other options, and larger sizes."""
     for name, choice in choices.items():
         if choice.kind == "dtype":
-            yield from ({name: dtype} for dtype in _options(choice)[: None if name == "main dtype" else 3])
+            yield from ({name: dtype} for dtype in _options(choice)[: None if name.endswith("main dtype") else 3])
     for least in (2, 3, 17):
         sizes = {name: max(c.value, min(least, 3)) for name, c in choices.items() if c.kind == "size"}
         shapes = {name: c.value or (1,) for name, c in choices.items() if c.kind == "shape"}
@@ -101,6 +122,10 @@ def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
             yield {name: (2, *choice.value)}
             # As many elements in shorter rows, which tells a need for length from one for elements.
             yield {name: (math.isqrt(max(math.prod(choice.value) - 1, 0)) + 1,) * 2}
-        elif choice.kind in ("option", "number") and " " not in name.removeprefix("has ") and name != "requires_grad":
+        elif choice.kind in ("option", "number") and _is_argument(name):
             others = [option for option in _options(choice)[:3] if repr(option) != repr(choice.value)]
             yield from ({name: option} for option in others[:1])
+
+
+def _is_argument(name: str) -> bool:
+    return " " not in name.rpartition(".")[2].removeprefix("has ") and name != "requires_grad"

@@ -1,7 +1,7 @@
 """Generators: everything that can be drawn for one operator or function, and how a draw is replayed."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from difftest.core import dtypes, literals, strides, tensors
 from difftest.core.case import Call, Case, Function, Input, InputRef, as_steps, skeleton
 from difftest.core.record import Record, TensorSpec
 from difftest.semantics import operators, validity
-from difftest.strategies import rules, steps
+from difftest.strategies import rules, steps, symbols
 from difftest.strategies.choices import Choice, Choices, Rejected, Source
 from difftest.strategies.draw import Scope
 
@@ -19,6 +19,8 @@ from difftest.strategies.draw import Scope
 Answers = tuple[Mapping[str, Any], ...]
 _FROM_RECORD = 35  # percent of draws
 _WITH_GRADIENTS = 20
+# The choices that a dynamic case makes as a whole, with their kinds.
+_STYLE = {"names dimensions": "option", "derives numbers": "option", "witnesses": "witnesses"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,9 @@ class Drawn:
     case: Case
     answers: Answers = ()
     choices: tuple[Mapping[str, Choice], ...] = ()
+    # Only as it is first drawn: a program's calls one by one, and the sizes that its record marks as dynamic.
+    parts: tuple[Case, ...] = ()
+    marked: frozenset[int] = frozenset()
 
 
 class Generator:
@@ -55,35 +60,58 @@ class Generator:
             expanded = [r for r in records if _has_zero_stride(r)] if choices.chance(25) else []
             record = choices.one_of(expanded or records)
         case = self._static(choices, record)
-        return Drawn(self.op, case, (choices.answers(),), (choices.made,))
+        marked = frozenset(_marked(record, case) if record else ())
+        return Drawn(self.op, case, (choices.answers(),), (choices.made,), choices.parts, marked)
 
     def extend(self, first: Drawn, rng: random.Random, count: int, wild: bool) -> Drawn:
         """Up to `count` steps in all, for a dynamic build. See `steps.vary` for `wild`."""
-        cases, answers, made = [first.case], [*first.answers], [*first.choices]
-        for edit in steps.vary(first.choices[0], rng, count * 2, wild):
-            choices = Choices(given={**answers[0], **edit})
-            try:
-                case = self._static(choices, None)
-            except Rejected:
-                continue
-            if len(cases) < count and case not in cases and skeleton(case) == skeleton(first.case):
-                cases.append(case)
-                answers.append(edit)
-                made.append(choices.made)
-        return Drawn(self.op, as_steps(cases), tuple(answers), tuple(made))
+        related = steps.related_numbers(first.choices[0], rng) if wild else {}
+        start = {**first.answers[0], **steps.relate(first.answers[0], related)}
+        free = steps.free_sizes(first.choices[0], first.marked, rng, wild)
+        varied = steps.vary(first.choices[0], free, rng, count * 2, wild)
+        edits = [{}, *(edit | steps.relate(start | edit, related) for edit in varied)]
+        found: dict[Case, Choices] = {}
+        for edit in {repr(edit): edit for edit in edits}.values():
+            if len(found) < count and (step := self._step(start | edit, first.case)):
+                found.setdefault(*step)
+        if len(found) < 2:
+            return first
+        joined = as_steps(list(found))
+        style: dict[str, Any] = {"names dimensions": bool(first.marked) or rng.random() < 0.5}
+        style["derives numbers"] = rng.random() < 0.8
+        # Two steps that differ much keep the case's symbols alive once the reducer has dropped the others.
+        answers = [choices.answers() for choices in found.values()]
+        far = max((_changes(answers[0], one) for one in answers), key=len)
+        style["witnesses"] = ({name: value for name, value in answers[0].items() if name in far}, far)
+        return replace(self._drawn(joined, list(found.values()), style), parts=first.parts)
 
     def replay(self, answers: Answers) -> Drawn | None:
         """The case for edited answers, or None if they give none."""
-        all_choices = [Choices(given={**answers[0], **edit}) for edit in ({}, *answers[1:])]
+        first = self._step(answers[0], None)
+        found = [first, *(first and self._step({**answers[0], **edit}, first[0]) for edit in answers[1:])]
+        if first is None or not all(found):
+            return None
+        style = {name: answers[0][name] for name in _STYLE if name in answers[0]}
+        unrun = (self._step({**answers[0], **edit}, first[0]) for edit in style.get("witnesses", ()))
+        joined = as_steps([step[0] for step in (*found, *unrun) if step])
+        return self._drawn(joined, [step[1] for step in found if step], style)
+
+    def _step(self, answers: Mapping[str, Any], like: Case | None) -> tuple[Case, Choices] | None:
+        choices = Choices(given=answers)
         try:
-            cases = [self._static(choices, None) for choices in all_choices]
+            case = self._static(choices, None)
         except Rejected:
             return None
-        if len({skeleton(case) for case in cases}) > 1:
-            return None
-        first, *later = (choices.answers() for choices in all_choices)
-        edits = ({k: v for k, v in one.items() if repr(first.get(k)) != repr(v)} for one in later)
-        return Drawn(self.op, as_steps(cases), (first, *edits), tuple(choices.made for choices in all_choices))
+        return (case, choices) if like is None or skeleton(case) == skeleton(like) else None
+
+    def _drawn(self, case: Case, run: Sequence[Choices], style: Mapping[str, Any]) -> Drawn:
+        """`case` may have steps beyond those that are `run`, which only show what varies."""
+        case = symbols.derive_numbers(case) if style.get("derives numbers") else case
+        case = symbols.name_dimensions(case) if style.get("names dimensions") else case
+        run[0].made |= {name: Choice(_STYLE[name], value, (False, True)) for name, value in style.items()}
+        first, *later = (choices.answers() for choices in run)
+        answers = (first, *(_changes(first, one) for one in later))
+        return Drawn(self.op, replace(case, steps=case.steps[: len(run)]), answers, tuple(one.made for one in run))
 
     def exactly(self, record: Record) -> Drawn:
         """A record at its own size. Its answers give the nearest case that the rule can make, to reduce from."""
@@ -123,6 +151,17 @@ class Generator:
         if not _differentiable(case, names):
             names = [name for name in names if len(names) > 1 and _differentiable(case, [name])]
         return _requiring(case, names)
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in new.items() if name != "wiring" and repr(old.get(name)) != repr(value)}
+
+
+def _marked(record: Record, case: Case) -> Iterator[int]:
+    """The sizes that were drawn for the record's dynamic dimensions."""
+    specs = (leaf for leaf in literals.leaves(record.args) if isinstance(leaf, TensorSpec))
+    for spec, item in zip(specs, case.inputs, strict=False):
+        yield from (item.sizes[dim] for dim in spec.dynamic if len(spec.sizes) == len(item.sizes))
 
 
 def _requiring(case: Case, names: Sequence[str]) -> Case:

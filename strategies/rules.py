@@ -61,10 +61,11 @@ def apply(
     accepted: Sequence[torch.dtype],
     recorded: Mapping[str, Any] | None = None,
     borrowed: Rule | None = None,
+    bound: Mapping[str, Any] | None = None,
 ) -> Case:
     chosen = borrowed or find(op)
     assert chosen is not None
-    d = Draw(op, choices, scope, accepted, recorded)
+    d = Draw(op, choices, scope, accepted, recorded, bound)
     d.written = {*scope.written, *(item.name for item in operators.parameters(op) if item.written)}
     named = arguments.complete(d, chosen(d))
     return Case.single(operators.make_call(op, named), d.inputs)

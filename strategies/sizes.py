@@ -36,7 +36,10 @@ class Sizes:
             size = self._symbols[recorded]
             if size > self._room * _ALWAYS_ROOM:
                 size = self._fresh(max(low, 2), high)
-        size = min(max(size, low), high)
+        return self.take(min(max(size, low), high))
+
+    def take(self, size: int) -> int:
+        """Make room for a size that was not drawn."""
         self._room /= max(size, 1)
         return size
 

@@ -2,28 +2,53 @@
 
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from difftest.strategies import layouts, sizes
+from difftest.core.case import ARITHMETIC
+from difftest.strategies import layouts, sizes, symbols
 from difftest.strategies.choices import Choice, Choices
 
 _TAME = (*(size for size in sizes.SMALL if size > 1), *range(2, 20), *sizes.WIDTHS, sizes.LONG[1])
 _WILD = (*_TAME, *[0, 1, 1] * 3)
 
 
-def vary(first: Mapping[str, Choice], rng: random.Random, count: int, wild: bool) -> Iterator[dict[str, Any]]:
+def free_sizes(first: Mapping[str, Choice], marked: Collection[int], rng: random.Random, wild: bool) -> list[int]:
+    """The sizes that vary: those that the corpus saw vary, or else some or all. A wild size of 1 may grow."""
+    every = [size for size in sorted(set(_sizes(first))) if size > 1 or wild]
+    some = rng.sample(every, rng.randint(1, len(every))) if every and rng.random() < 0.3 else every
+    return [size for size in every if size in marked] or some
+
+
+def related_numbers(first: Mapping[str, Choice], rng: random.Random) -> dict[str, tuple[str, str, float]]:
+    """Floats that a later call works out from an earlier call's: for each, its source, a sign and a constant."""
+    floats = [name for name, c in first.items() if c.kind == "number" and type(c.value) is float and c.value > 0]
+    return {name: (floats[0], *rng.choice(symbols.RELATED)) for name in floats[1:] if rng.random() < 0.7}
+
+
+def relate(answers: Mapping[str, Any], related: Mapping[str, tuple[str, str, float]]) -> dict[str, float]:
+    return {name: ARITHMETIC[sign](answers[source], n) for name, (source, sign, n) in related.items()}
+
+
+def _sizes(first: Mapping[str, Choice]) -> list[int]:
+    shapes = ([c.value] if c.kind == "size" else c.value for c in first.values() if c.kind in ("size", "shape"))
+    return [size for shape in shapes for size in shape]
+
+
+def vary(
+    first: Mapping[str, Choice], free: Sequence[int], rng: random.Random, count: int, wild: bool
+) -> Iterator[dict[str, Any]]:
     """Edits to the first step's answers.
 
     Tame edits change only sizes of 2 or more, which one build should serve. Wild ones also cross 0 and 1, break
     ties between sizes, and change strides and Python numbers, for which a compiler may rightly build again.
     """
     sized = {name: choice for name, choice in first.items() if choice.kind in ("size", "shape")}
-    found = [n for choice in sized.values() for n in (choice.value if choice.kind == "shape" else [choice.value])]
+    found = _sizes(first)
     numbers = [name for name, c in first.items() if wild and c.kind == "number" and type(c.value) in (int, float)]
     strided = [name for name, choice in first.items() if wild and choice.kind == "layout"]
-    # A size of 2 or more may stay, and in a wild sequence one of 1 may grow.
-    free = [size for size in sorted(set(found)) if size > 1 or wild]
+    if numbers and rng.random() < 0.4:  # a new size may hide a stale number behind a new build
+        free, strided = (), []
     for _ in range(count):
         new = {size: rng.choice(_WILD if wild else _TAME) for size in free if rng.random() < 0.7}
         while (

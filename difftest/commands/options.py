@@ -40,9 +40,9 @@ def settings(options: Mapping[str, Any]) -> dict[str, Any]:
     get = options.get
     if get("known") and get("no-known"):
         raise UsageError("give --known or --no-known, not both")
-    if get("max-calls", 1) != 1:
-        raise UsageError("--max-calls must be 1: programs of several calls are not generated yet")
-    for name in ("cases", "jobs"):
+    if get("max-calls", 1) > 1 and get("full-size"):
+        raise UsageError("--full-size replays single records, so it takes no --max-calls")
+    for name in ("cases", "jobs", "max-calls"):
         if get(name, 1) < 1:
             raise UsageError(f"--{name} must be 1 or more")
     leeway = {name: _scoped(get(name, ()), join=name == "values") for name in SCOPED}
@@ -51,6 +51,7 @@ def settings(options: Mapping[str, Any]) -> dict[str, Any]:
         **{name: get(name) for name in ("device", "cases", "seed", "jobs", "baseline", "scheduler")},
         **{name: amounts.seconds(f"--{name}", options[name]) for name in ("time", "timeout") if name in options},
         "memory": amounts.size("--memory", options["memory"]) if "memory" in options else None,
+        "max_calls": get("max-calls"),
         "shard": _shard(get("shard")),
         "full_size": get("full-size") or None,
         "leeway": _set(leeway) or None,

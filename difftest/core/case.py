@@ -17,6 +17,8 @@ from difftest.core.strides import Shape
 
 # The exact values of one step's inputs: a dense CPU tensor for each.
 Values = tuple[torch.Tensor, ...]
+# Stands where an operator's name would, for cases of several calls: they are drawn and counted together.
+PROGRAMS = "programs"
 
 
 @dataclass(frozen=True)

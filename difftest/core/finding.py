@@ -1,11 +1,12 @@
 """A finding: one cause of failure."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from difftest.core import tensors
-from difftest.core.case import Case, Values
+from difftest.core.case import PROGRAMS, Case, Values
 from difftest.core.triggers import Features, Trigger
 from difftest.core.verdict import LOUD, Verdict, same_kind
 
@@ -60,14 +61,22 @@ class Finding:
     hits: int = 1
     models: int | None = None  # how many of the corpus' models make a call that meets its triggers
     duplicates: list[str] = field(default_factory=list)
+    # Other forms of its operator, and other backends, on which it was met.
+    also: list[str] = field(default_factory=list)
 
     @property
     def kind(self) -> str:
         return self.verdict.kind
 
+    @property
+    def op(self) -> str:
+        """What its case is drawn and counted under."""
+        return PROGRAMS if len(self.ops) > 1 else self.ops[0]
+
     def resembles(self, backend: str, stem: str, verdict: Verdict) -> bool:
         """Whether a failure could be this finding, triggers aside."""
-        if (backend, stem) != (self.backend, self.stem) or not same_kind(verdict.kind, self.kind):
+        near = self.backend in (backend, static(backend)) and kin(stem) == kin(self.stem)
+        if not near or not same_kind(verdict.kind, self.kind):
             return False
         return verdict.kind != "error" or verdict.evidence.actual == self.verdict.evidence.actual
 
@@ -93,6 +102,18 @@ class Finding:
         )
 
 
+def static(backend: str) -> str:
+    """A fault in a backend shows in its dynamic form too, and is no second finding there."""
+    return backend.replace("-dynamic", "")
+
+
+def kin(stem: str) -> str:
+    """What is left of an operator's name without its rank, and without which of its layers it names."""
+    return re.sub(
+        r"(?<![^+])_*(native_)?|_legit\w*|_with_indices|_forward|(?<=conv)olution|(?<=\D)\dd(?![a-z])", "", stem
+    )
+
+
 def unusual(features: Features) -> bool:
     flags = ("a NaN", "an infinity", "an empty input", "overlapping layout")
     extreme = float(features.get("largest magnitude", 1)) > 1e6 or float(features.get("smallest magnitude", 1)) < 1e-12
@@ -107,6 +128,6 @@ def urgency(verdict: Verdict, features: Features) -> tuple[bool, bool, bool]:
 
 def new_id(backend: str, stem: str, kind: str, case: Case) -> str:
     """Readable, safe as a folder's name, and the same whenever the same case fails in the same way."""
-    words = "-".join((backend.rpartition(":")[2] if ".py:" in backend else backend, stem.strip("_"), kind))
+    words = "-".join((backend.rpartition(":")[2] if ".py:" in backend else backend, stem.strip("_")[:50], kind))
     safe = "".join(letter if letter.isascii() and (letter.isalnum() or letter in "-_") else "-" for letter in words)
     return f"{safe[:80]}-{hashlib.sha256(f'{backend}{case.signature}'.encode()).hexdigest()[:6]}"

@@ -11,7 +11,7 @@ from difftest.core.summary import Event, Finished, Listener, Progress, Summary
 from difftest.engine.pools import Pool, PoolGone
 from difftest.engine.schedule import Schedule
 from difftest.engine.tallies import Tallies
-from difftest.engine.tasks import Confirm, Explore, Reduce, ReplayKnown, Revisit, Task
+from difftest.engine.tasks import Confirm, Explore, Isolate, Reduce, ReplayKnown, Revisit, Task
 from difftest.engine.tickets import Ticket
 from difftest.engine.triage import Triage
 from difftest.engine.trials import Failure, Trial
@@ -21,6 +21,7 @@ from difftest.strategies.generators import Drawn
 EXPLORING_SHARE = 0.35
 _MOST_HANGS = 4  # each costs a whole timeout
 _MOST_PROBLEMS = 20
+_MOST_TO_ISOLATE = 6
 _MOST_LOSSES = 20  # in a row, beyond one for each task that is out; a task may be what kills its workers
 _TICK = 0.25
 _HARDWARE = ("device", "gpu", "vector_width")
@@ -65,13 +66,14 @@ class Campaign:
         """Known cases go first, which tells which of them have been fixed."""
         for backend, schedule in self._schedules.items():
             ops = set(schedule.ops)
-            mine = [one for one in self._known.values() if one.backend == backend and one.case and one.ops[0] in ops]
+            mine = [one for one in self._known.values() if one.backend == backend and one.case and ops >= {*one.ops}]
+            mine = [one for one in mine if schedule.programs or len(one.ops) == 1]
             mine = sorted(mine, key=lambda one: one.kind)[schedule.shard[0] :: schedule.shard[1]]
             mine = [one for one in mine if one.id not in (*self.summary.findings, *self.summary.fixed)]
             size = max(schedule.traits.batch, 24)
             for group in (mine[start : start + size] for start in range(0, len(mine), size)):
                 trials = [
-                    Trial.of(Drawn(one.ops[0], one.case), [one.sample], warmed=bool(one.setup.get("warmed")))
+                    Trial.of(Drawn(one.op, one.case), [one.sample], warmed=bool(one.setup.get("warmed")))
                     for one in group
                     if one.case
                 ]
@@ -152,11 +154,12 @@ class Campaign:
                 return self._queue.pop(index)
         # Leave time to confirm what the last batch finds.
         late = self._done[backend, "Explore"] > 1 and self._left() < min(2 * self._usual(backend, "Explore"), 20)
-        if late or not (tickets := self._schedules[backend].take()):
+        # A program's failure says nothing until it is cut down, so none are drawn that would only wait for that.
+        waiting = self._triage.isolating(backend)
+        room = waiting < _MOST_TO_ISOLATE and (waiting + 2) * self._usual(backend, "Isolate") < self._left() / 2
+        if late or not (tickets := self._schedules[backend].take(room)):
             return None
-        ops = {ticket.op for ticket in tickets}
-        stale = {op: [one.triggers for one in self._triage.of(backend, op) if one.triggers] for op in ops}
-        return Explore(backend, tickets, stale, self.stop_at_first)
+        return Explore(backend, tickets, self._triage.stale(backend), self.stop_at_first)
 
     def _take(self, task: Task) -> None:
         self._running.remove(next(one for one in self._running if one.number == task.number))
@@ -170,7 +173,7 @@ class Campaign:
         self._losses = self._losses + 1 if task.lost else 0
         if self._losses > _MOST_LOSSES + len(self._running):
             self.stop("workers were lost again and again")
-        if isinstance(task, Confirm | Reduce):
+        if isinstance(task, Confirm | Isolate | Reduce):
             self._triage.take(task)
         elif task.lost:
             task.lost = False
@@ -184,7 +187,7 @@ class Campaign:
 
     def _take_known(self, task: ReplayKnown) -> None:
         for index, result in task.results.items():
-            known = next(one for one in self._triage.of(task.backend, result.op) if one.id == task.known[index])
+            known = self._triage.find(task.known[index])
             if not result.failures:
                 # A pass on other hardware says nothing of the hardware that it was seen on.
                 here = all(known.environment.get(key) == self.summary.environment.get(key) for key in _HARDWARE)
@@ -259,6 +262,7 @@ _DOING: dict[type[Task], str] = {
     Explore: "exploring",
     ReplayKnown: "replaying known findings",
     Revisit: "finding earlier failures again",
+    Isolate: "cutting a program down",
     Confirm: "confirming",
     Reduce: "reducing",
 }

@@ -10,16 +10,16 @@ import torch
 from difftest import oracles
 from difftest.backends.base import Backend, Build, Job, NeedsRebuild
 from difftest.core import dtypes, source
-from difftest.core.case import Case, InputRef
+from difftest.core.case import PROGRAMS, Case, InputRef
 from difftest.core.errors import first_line
 from difftest.core.finding import Sample
 from difftest.core.leeway import Leeway
 from difftest.core.outcome import Outcome, Run
 from difftest.core.verdict import Verdict
-from difftest.engine import errors, runner, samples
+from difftest.engine import errors, failures, runner, samples
 from difftest.engine.runner import Outcomes, Request, Runner
 from difftest.engine.slate import Slate, Stage
-from difftest.engine.trials import HISTOGRAM_BINS, ONES, Failure, Result, Trial
+from difftest.engine.trials import HISTOGRAM_BINS, ONES, Result, Trial
 from difftest.oracles import state
 from difftest.oracles.base import MAIN, Check
 from difftest.semantics import baseline, features, operators, validity
@@ -54,7 +54,17 @@ class _Progress:
 
     @property
     def key(self) -> tuple[object, ...]:
-        return self.result.op, *(item.dtype for item in self.case.inputs)
+        return _key(self.case)
+
+    @property
+    def kind(self) -> object:
+        """What it has in common with the cases that would spoil a build if it did."""
+        return self.index if self.result.op == PROGRAMS else self.result.op
+
+
+def _key(case: Case) -> tuple[object, ...]:
+    """What a backend's support depends on."""
+    return *case.ops, *(item.dtype for item in case.inputs)
 
 
 class Examiner:
@@ -93,6 +103,10 @@ class Examiner:
             parts = max(round(len(batch) / self.backend.traits.batch), 1)
             for part in range(parts):
                 yield from self._batch(batch[part * len(batch) // parts : (part + 1) * len(batch) // parts])
+
+    def refuses(self, case: Case) -> bool:
+        """Whether such a call has been refused before, and never taken."""
+        return _key(case) in self._reasons and _key(case) not in self._supported
 
     def _start(self, progress: _Progress) -> None:
         """Find out from eager whether the case is worth building."""
@@ -134,24 +148,26 @@ class Examiner:
             result = progress.result
             if result.judged:
                 result.notes.update(running.build.notes(slot))
-                self._supported.add(progress.key)
-            elif result.last.status == "unsupported" and self.backend.traits.batch > 1:
+                self._supported.update(
+                    map(_key, progress.trial.drawn.parts) if result.op == PROGRAMS else [progress.key]
+                )
+            elif result.last.status == "unsupported" and self.backend.traits.batch > 1 and result.op != PROGRAMS:
                 self._refused[progress.key] += 1
                 self._reasons[progress.key] = result.last
             yield progress.index, result
 
     def _split(self, batch: list[_Progress], suspect: int | None) -> Iterator[tuple[int, Result]]:
         """A batch that did not build. Operators that prove to be at fault are kept apart from then on."""
-        ops = list(dict.fromkeys(progress.result.op for progress in batch))
+        kinds = list(dict.fromkeys(progress.kind for progress in batch))
         if suspect is not None and suspect < len(batch):
-            apart = [p for p in batch if p.result.op == batch[suspect].result.op] if len(ops) > 1 else [batch[suspect]]
+            apart = [p for p in batch if p.kind == batch[suspect].kind] if len(kinds) > 1 else [batch[suspect]]
         else:
-            apart = [p for p in batch if p.result.op in ops[: len(ops) // 2]] or batch[: len(batch) // 2]
+            apart = [p for p in batch if p.kind in kinds[: len(kinds) // 2]] or batch[: len(batch) // 2]
         for part in (apart, [progress for progress in batch if progress not in apart]):
             yield from self._batch(part)
-            last = part[0].result.last
-            if len(part) == 1 and (last.status == "unsupported" or last.kind == "error"):
-                self._spoilers.add(part[0].result.op)
+            last, op = part[0].result.last, part[0].result.op
+            if len(part) == 1 and op != PROGRAMS and (last.status == "unsupported" or last.kind == "error"):
+                self._spoilers.add(op)
 
     def _build(self, batch: list[_Progress], alone: bool) -> Runner:
         only = batch[0].case if len(batch) == 1 else None
@@ -269,16 +285,8 @@ class Examiner:
                 result.passes.append(features.of_check(progress.case, check.values))
             return
         drawn = samples.up_to(replace(trial.drawn, case=progress.case), step)
-        found = features.of_check(drawn.case, check.values)
-        result.failures.append(
-            Failure(
-                drawn,
-                Sample(check.values, check.seed, users=isinstance(given, Sample) and given.users),
-                verdict,
-                found,
-                value_class,
-            )
-        )
+        sample = Sample(check.values, check.seed, users=isinstance(given, Sample) and given.users)
+        result.failures.append(failures.of(drawn, sample, verdict, value_class))
         progress.failed_classes.add(value_class)
         whatever_the_values = value_class == "ordinary" or verdict.kind in ("dtype", "shape", "alias")
         progress.done = not trial.exploring or whatever_the_values or len(result.failures) >= _MOST_FAILURES

@@ -11,7 +11,6 @@ from difftest.engine.bench import Bench
 from difftest.engine.reducer import Reducer
 from difftest.engine.sandbox import Died, OutOfTime
 from difftest.engine.trials import Failure, Trial
-from difftest.semantics import operators
 from difftest.strategies.generators import Drawn
 
 # No one finding may hold up the rest for longer than about this.
@@ -29,10 +28,19 @@ class Lead:
 
 
 def draft(backend: str, failure: Failure) -> Finding:
-    case, stem = failure.case, operators.stem(failure.drawn.op)
+    case, stem = failure.case, failure.stem
     name = new_id(backend, stem, failure.verdict.kind, case)
-    ops = (failure.drawn.op,)
-    return Finding(name, backend, ops, stem, failure.verdict, failure.features, case, failure.sample, case.elements)
+    return Finding(
+        name, backend, failure.ops, stem, failure.verdict, failure.features, case, failure.sample, case.elements
+    )
+
+
+def isolate(bench: Bench, failure: Failure) -> Failure:
+    """A program's failure with as few calls as show it. Only then can it be told from other findings."""
+    search = Reducer(bench, failure, time.monotonic() + _SECONDS)
+    with contextlib.suppress(Died):
+        search.shrink_calls()
+    return replace(search.best, value_class=failure.value_class, batch=failure.batch, ticket=failure.ticket)
 
 
 def confirm(bench: Bench, lead: Lead) -> Lead:
@@ -63,12 +71,14 @@ def _shortest_first(bench: Bench, failure: Failure) -> list[Drawn]:
     return [*filter(None, bench.ask("replay", drawn.op, shorter)), drawn]
 
 
-def reduce(bench: Bench, lead: Lead) -> Finding:
-    """Whatever has been learnt when time runs out is kept."""
+def reduce(bench: Bench, lead: Lead, isolated: bool = False) -> Finding:
+    """Whatever has been learnt when time runs out is kept. `isolated` says that `isolate` has been at it."""
     finding, warmed = lead.finding, bool(lead.finding.setup.get("warmed"))
     search = Reducer(bench, lead.failure, time.monotonic() + _SECONDS, warmed)
     with contextlib.suppress(OutOfTime, Died):
         with bench.impatient(_HANG_SECONDS if finding.kind == "hang" else float("inf")):
+            if not isolated:
+                search.shrink_calls()
             search.shrink_signature()
             if not _settle(bench, search, warmed, quick=finding.kind == "hang"):
                 return finding
@@ -79,7 +89,7 @@ def reduce(bench: Bench, lead: Lead) -> Finding:
         finding = _proved(bench, _remembering(reduced, finding), run=False)
         with bench.impatient(_HANG_SECONDS if finding.kind == "hang" else float("inf")):
             finding = replace(finding, triggers=search.learn())
-        finding = replace(finding, models=bench.ask("models", lead.failure.drawn.op, finding.triggers)[0])
+        finding = replace(finding, models=bench.ask("models", finding.op, finding.triggers)[0])
         finding = replace(finding, blame=_blame(bench, search))
         finding = _proved(bench, finding, run=True)
     return finding
@@ -120,6 +130,8 @@ def _showing(finding: Finding, failure: Failure) -> Finding:
     case = failure.case
     return replace(
         finding,
+        ops=failure.ops,
+        stem=failure.stem,
         verdict=verdict,
         features=failure.features,
         case=case,

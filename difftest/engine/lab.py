@@ -8,11 +8,12 @@ from typing import Any
 import torch
 
 from difftest.backends.base import Backend
-from difftest.core.finding import Finding
+from difftest.core.case import Case
+from difftest.core.finding import Finding, kin
 from difftest.core.leeway import Leeway
 from difftest.core.triggers import Trigger
 from difftest.core.verdict import Verdict
-from difftest.engine import devices, proofs, samples
+from difftest.engine import devices, failures, proofs, samples
 from difftest.engine.examiner import Examiner, as_built
 from difftest.engine.slate import Slate, Stage
 from difftest.engine.tickets import Booth, Ticket
@@ -60,13 +61,16 @@ class Lab:
         }
 
     def avoid(self, stale: dict[str, list[tuple[Trigger, ...]]]) -> Iterator[None]:
-        """Spend less on signatures that meet these triggers, which are by operator."""
+        """Spend less on signatures that meet these triggers, which are by an operator's kin."""
+
+        def explained(call: Case) -> bool:
+            lists = stale.get(kin(operators.stem(call.ops[0])), ())
+            found = features.of_signature(call) if lists else {}
+            return any(all(t.feature in found and t.holds(found) for t in triggers) for triggers in lists)
 
         def meets(drawn: Drawn) -> bool:
-            found = features.of_signature(drawn.case) if drawn.op in stale else {}
-            return any(
-                all(t.feature in found and t.holds(found) for t in triggers) for triggers in stale.get(drawn.op, ())
-            )
+            # One call that is refused or wrong wastes all the others of its program.
+            return any(map(explained, drawn.parts or [drawn.case])) or any(map(self._examiner.refuses, drawn.parts))
 
         self._booth.stale = meets
         yield None
@@ -100,13 +104,8 @@ class Lab:
         step, given = trial.checks[position]
         drawn = samples.up_to(replace(trial.drawn, case=as_built(trial.drawn.case, self.backend)), step)
         sample = samples.make(drawn.case.at(step), given, self.leeway)
-        yield Failure(
-            drawn,
-            sample,
-            verdict,
-            features.of_check(drawn.case, sample.values),
-            getattr(given, "value_class", "given"),
-        )
+        value_class = getattr(given, "value_class", "given")
+        yield failures.of(drawn, sample, verdict, value_class, run_eager=not self.backend.traits.is_eager)
 
     def replay(self, op: str, answers: Sequence[Answers]) -> Iterator[Drawn | None]:
         for one in answers:

@@ -1,7 +1,6 @@
 """Chooses, among the ways to write a reproducer, the plainest that shows what the finding says."""
 
 import contextlib
-import itertools
 import math
 import runpy
 import tempfile
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 
 from difftest.backends.base import Backend, Job
-from difftest.core import loading, source, tensors, watch
+from difftest.core import loading, tensors, watch
 from difftest.core.case import Case
 from difftest.core.finding import Finding
 from difftest.core.leeway import Leeway
@@ -83,9 +82,8 @@ def attachments(finding: Finding, backend: Backend, device: torch.device) -> dic
 def _manners(finding: Finding, static: Case, facts: Facts, device: torch.device) -> Iterator[Manner]:
     reference = next((one for one in comparisons.REFERENCES if _agrees(one, finding, static, facts, device)), "literal")
     poisoned = finding.kind == "memory"
-    if not finding.verdict.evidence.relation:
-        for name in itertools.islice(_spellings(static, finding, device), 1):
-            yield Manner(name, reference, poisoned)
+    if not finding.verdict.evidence.relation and (names := _spellings(static, finding, device)):
+        yield Manner(names, reference, poisoned)
     yield Manner(None, reference, poisoned)
     if not poisoned and finding.verdict.evidence.question == "close":
         yield Manner(None, reference, poisoned=True)
@@ -98,13 +96,8 @@ def _agrees(reference: str, finding: Finding, static: Case, facts: Facts, device
         return reference == "eager"
     if facts.autocast and reference == "float64":
         return False
-    function = source.function([static], str(device), operators.callee)
-    scope: dict[str, Any] = {
-        "torch": torch,
-        "inf": math.inf,
-        "nan": math.nan,
-        "fn": lambda *args: function(*args)[0],
-    }
+    function = Job(static, list).function(device)
+    scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan, "fn": function}
     scope["inputs"] = scope["later"] = lambda: Watch(static, finding.sample.values, device).tensors
     with contextlib.suppress(Exception):
         exec("\n".join(comparisons.expectation(finding, static, facts, Manner(None, reference), {})), scope)
@@ -119,21 +112,23 @@ def _agrees(reference: str, finding: Finding, static: Case, facts: Facts, device
     return False
 
 
-def _spellings(static: Case, finding: Finding, device: torch.device) -> Iterator[str]:
-    """Public names under which eager gives the very same outputs."""
-    if len(static.calls) > 1 or not isinstance(op := static.calls[0].target, str) or not op.startswith("aten."):
-        return
+def _spellings(static: Case, finding: Finding, device: torch.device) -> dict[str, str]:
+    """For each operator, a public name under which eager gives the very same outputs."""
 
-    def outputs(callee: Any) -> list[torch.Tensor | None]:
+    def outputs(instead: dict[Any, Any]) -> list[torch.Tensor | None]:
         seen = Watch(static, finding.sample.values, device)
         with torch.random.fork_rng(devices=[]):
-            return seen.outcome(operators.execute(static, seen.tensors, device, lambda _: callee)).outputs
+            result = operators.execute(static, seen.tensors, device, lambda op: instead.get(op) or operators.callee(op))
+        return seen.outcome(result).outputs
 
-    for name, callee in spelling.candidates(op):
-        with contextlib.suppress(Exception):
-            pairs = zip(outputs(callee), outputs(operators.resolve(op)), strict=True)
-            if all(a is b or (a is not None and b is not None and tensors.same_bits(a, b)) for a, b in pairs):
-                yield name
+    found: dict[str, str] = {}
+    for op in static.ops if all(isinstance(call.target, str) for call in static.calls) else ():
+        for name, callee in spelling.candidates(op) if op.startswith("aten.") else ():
+            with contextlib.suppress(Exception):
+                pairs = zip(outputs({op: callee}), outputs({}), strict=True)
+                if all(a is b or (a is not None and b is not None and tensors.same_bits(a, b)) for a, b in pairs):
+                    found.setdefault(op, name)
+    return found
 
 
 def _fails(files: dict[str, bytes], finding: Finding, script: str = reproducer.SCRIPT) -> bool:

@@ -14,7 +14,8 @@ from difftest.engine import simple_values
 from difftest.engine.bench import Bench
 from difftest.engine.trials import Failure, Result, Trial
 from difftest.semantics import features
-from difftest.strategies import edits, values
+from difftest.semantics.operators import STAND_IN
+from difftest.strategies import edits, values, wiring
 from difftest.strategies.generators import Answers, Drawn
 from difftest.strategies.values import Recipe
 
@@ -47,6 +48,41 @@ class Reducer:
             return theirs.kind == "error" and theirs.evidence.actual == ours.evidence.actual
         # Between a wrong number and a NaN is often a slip into another bug.
         return same_kind(ours.kind, theirs.kind) and {ours.kind, theirs.kind} != {"value", "nonfinite"}
+
+    def shrink_calls(self) -> None:
+        """For a program: as few calls as fail, with a stand-in for each that only has to be there."""
+        if not self.best.drawn.answers or len(self.best.case.calls) == 1 or "wiring" not in self.best.drawn.answers[0]:
+            return
+        last = len(self.best.case.steps) - 1
+        for kept in ([last], [0, last])[:last]:
+            if self._take([only_steps(self.best.drawn.answers, kept)]):
+                break
+        # A call that is wrong alone is the cause, however its error showed further on.
+        pieces = [{"wiring": one} for one in wiring.pieces(self.best.drawn.answers[0]["wiring"])]
+        self._take(self._with(pieces), any_kind=True)
+        while len(self.best.case.calls) > 1 and (
+            self._take(self._with({"wiring": one} for one in wiring.shorter(self.best.drawn.answers[0]["wiring"])))
+            or self._take(self._with(edits.stand_ins(self.best.drawn.choices[0])))
+        ):
+            pass
+
+    def _with(self, changes: Iterable[edits.Edit]) -> list[Answers]:
+        return [_edited(self.best.drawn.answers, edit) for edit in changes]
+
+    def _take(self, wanted: Iterable[Answers], any_kind: bool = False) -> bool:
+        """Move to the smallest of these that fails. With `any_kind`, a single call may fail in another way."""
+        drawn = self.best.drawn
+        fresh = [one for one in self._replay(wanted) if one.case not in self._results and _size(one) < _size(drawn)]
+        # Sequences are built one by one, so the smallest that fails saves building the rest.
+        found = self._try(sorted(fresh, key=_size), first=len(drawn.case.steps) > 1)
+        singles = [self._results.get(one.case) for one in fresh if any_kind and len(one.case.calls) == 1]
+        if not any(len(one.case.calls) == 1 for one in found) and (
+            other := [f for r in singles if r for f in r.failures]
+        ):
+            self.chain, self._failing = other[:1], [other[0].features]
+            return True
+        self.chain += sorted(found, key=lambda failure: _size(failure.drawn))[:1]
+        return bool(found)
 
     def shrink_signature(self) -> None:
         winners: list[Answers] = []
@@ -158,7 +194,8 @@ def _size(drawn: Drawn) -> tuple[int, ...]:
     """Smaller is simpler. An empty tensor counts as a little more than one of one element."""
     steps = drawn.case.steps
     elements = sum(item.elements or 2 for step in steps for item in step.inputs)
-    return len(steps), elements, *edits.weight(drawn.choices[0]), sum(map(len, drawn.answers[1:]))
+    calls = len(drawn.case.calls), sum(op != STAND_IN for op in drawn.case.ops)
+    return *calls, len(steps), elements, *edits.weight(drawn.choices[0]), sum(map(len, drawn.answers[1:]))
 
 
 def _edited(answers: Answers, edit: edits.Edit, step: int = 0) -> Answers:
@@ -166,8 +203,8 @@ def _edited(answers: Answers, edit: edits.Edit, step: int = 0) -> Answers:
 
 
 def only_steps(answers: Answers, kept: Sequence[int]) -> Answers:
-    whole = [{**answers[0], **answers[index]} for index in kept]
-    return tuple(whole)
+    first, *later = ({**answers[0], **answers[index]} for index in kept)
+    return first, *({k: v for k, v in one.items() if repr(first.get(k)) != repr(v)} for one in later)
 
 
 def _candidates(drawn: Drawn) -> list[Answers]:

@@ -4,11 +4,14 @@ import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from difftest.core.case import PROGRAMS
 from difftest.core.traits import Traits
 from difftest.engine.tickets import Ticket
 
 # Cases that need no build go out this many at a time, which is a fraction of a second's work.
 _DIRECT_BATCH = 24
+# A program costs about as much as this many single calls, so each gets half of the time.
+_CALLS_TO_A_PROGRAM = 4
 
 
 @dataclass
@@ -22,6 +25,7 @@ class Schedule:
     shard: tuple[int, int] = (0, 1)
     records: Sequence[Ticket] | None = None  # these instead, for `--full-size`
     cursor: int = 0
+    programs: bool = False
     # Operators that have run out of signatures, or that hang so often that they are given up.
     closed: set[str] = field(default_factory=set)
     # The position of each ticket that is out, and the positions that are counted though an earlier one is not.
@@ -30,6 +34,11 @@ class Schedule:
 
     def __post_init__(self) -> None:
         self.ops = random.Random(self.seed).sample(sorted(self.ops), len(self.ops))
+        # One round: each operator, with programs in between.
+        self._lap: list[tuple[str, int]] = []
+        for place, op in enumerate(self.ops):
+            turn, left = divmod(place, _CALLS_TO_A_PROGRAM)
+            self._lap += [(op, 0), *[(PROGRAMS, turn)] * (self.programs and not left)]
 
     @property
     def total(self) -> float:
@@ -37,22 +46,23 @@ class Schedule:
             return len(self.records)
         if not self.ops or self.cases is None:
             return float("inf") if self.ops else 0
-        return self.cases * len(self.ops)
+        return self.cases * len(self._lap)
 
-    @property
-    def finished(self) -> bool:
-        return self.cursor >= self.total or len(self.closed) == len(self.ops)
+    def _over(self, skipped: set[str]) -> bool:
+        return self.cursor >= self.total or all(op in skipped for op, _ in self._lap)
 
-    def take(self) -> list[Ticket]:
+    def take(self, programs: bool = True) -> list[Ticket]:
+        """Without `programs`, a campaign that runs for a time passes over them."""
+        skipped = self.closed | ({PROGRAMS} if not programs and self.cases is None else set())
         # Those that require gradients are built apart from the rest, so ask for enough to fill a build of each.
         size = _DIRECT_BATCH if self.traits.batch == 1 else self.traits.batch * (5 if self.traits.gradients else 4) // 4
         tickets: list[Ticket] = []
-        while len(tickets) < (size if self.records is None else 1) and not self.finished:
+        while len(tickets) < (size if self.records is None else 1) and not self._over(skipped):
             ticket = self._ticket(self.cursor)
             mine = self.cursor % self.shard[1] == self.shard[0]
             mine = mine and self.cursor not in self.ahead
             self.cursor += 1
-            if mine and ticket.op not in self.closed:
+            if mine and ticket.op not in skipped:
                 tickets.append(ticket)
                 self.out[ticket] = self.cursor - 1
         return tickets
@@ -67,5 +77,7 @@ class Schedule:
     def _ticket(self, position: int) -> Ticket:
         if self.records is not None:
             return self.records[position]
-        lap, place = divmod(position, len(self.ops))
-        return Ticket(self.ops[place], lap, "open" if self.cases is None else "counted")
+        lap, place = divmod(position, len(self._lap))
+        op, turn = self._lap[place]
+        index = lap * (len(self._lap) - len(self.ops)) + turn if op == PROGRAMS else lap
+        return Ticket(op, index, "open" if self.cases is None else "counted")

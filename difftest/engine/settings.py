@@ -17,6 +17,7 @@ from difftest import oracles
 from difftest.backends import registry
 from difftest.backends.base import Backend
 from difftest.core import literals, loading
+from difftest.core.case import PROGRAMS
 from difftest.core.errors import UsageError
 from difftest.core.finding import Finding
 from difftest.core.leeway import Leeway
@@ -29,8 +30,10 @@ from difftest.engine.schedule import Schedule
 from difftest.engine.tasks import Worker
 from difftest.engine.tickets import Ticket
 from difftest.semantics import operators
-from difftest.strategies import catalogue, public
+from difftest.strategies import catalogue, patterns, public
 from difftest.strategies.draw import Scope
+from difftest.strategies.generators import Generator
+from difftest.strategies.programs import Programs
 
 # Judging holds a tensor in float64 several times over, beside a few dozen replays' running extremes.
 _BYTES_PER_ELEMENT = 400
@@ -52,6 +55,7 @@ class Settings:
     time: float | None = None
     cases: int | None = None
     seed: int = 0
+    max_calls: int = 1
     timeout: float = 30.0
     memory: int = 0  # bytes for one worker; 0 shares out the machine's
     jobs: int = 1
@@ -112,6 +116,8 @@ class Plan:
                 catalogue.generator(op, self.corpus, self.scope)
             if settings.dtypes:
                 ops[name] = [op for op in ops[name] if catalogue.generator(op, self.corpus, self.scope).dtypes()]
+            if settings.max_calls > 1 and ops[name] and not any(map(patterns.kind_of, ops[name])):
+                raise UsageError(f"--max-calls: programs call none of the operators that are left to test on {name}")
             if not ops[name]:
                 only = "" if has is None else f" It has kernels for {', '.join(has)}."
                 raise UsageError(
@@ -131,7 +137,12 @@ class Plan:
         scope = scope_for(backend, self.scope)
         imports = [str(Path(one).resolve()) if one.endswith(".py") else one for one in self.settings.imports]
         setup = {"spec": registry.portable(self.specs[name]), "imports": imports}
-        generator = functools.partial(catalogue.generator, corpus=self.corpus, scope=scope)
+
+        def generator(op: str) -> Generator:
+            if op == PROGRAMS:
+                return Programs(scope, self.corpus, self.settings.max_calls, self.ops[name])
+            return catalogue.generator(op, self.corpus, scope)
+
         return Lab(backend, self.device, self.leeway, generator, self.settings.seed, setup)
 
     def summary(self) -> Summary:
@@ -147,7 +158,14 @@ class Plan:
             records = self._records(self.ops[name], summary.left_out) if settings.full_size else None
             cursor = summary.cursors.get(name, 0)
             found[name] = Schedule(
-                self.ops[name], backend.traits, settings.seed, settings.cases, settings.shard, records, cursor
+                self.ops[name],
+                backend.traits,
+                settings.seed,
+                settings.cases,
+                settings.shard,
+                records,
+                cursor,
+                settings.max_calls > 1,
             )
             found[name].ahead.update(summary.ahead.get(name, ()))
         return found
@@ -186,7 +204,7 @@ def info(backend: Backend, ops: list[str]) -> BackendInfo:
 @functools.cache
 def shipped_findings() -> tuple[Finding, ...]:
     folder = Path(str(resources.files("difftest.corpus"))) / "known"
-    return tuple(one for one in stored.load_all(folder) if operators.exists(one.ops[0]))
+    return tuple(one for one in stored.load_all(folder) if all(map(operators.exists, one.ops)))
 
 
 @functools.cache

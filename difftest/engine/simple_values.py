@@ -6,8 +6,10 @@ from collections.abc import Generator, Iterator
 import torch
 
 from difftest.core import dtypes, tensors
-from difftest.core.case import Case, Input, Values
+from difftest.core.case import Case, Input, InputRef, Values
 from difftest.engine.trials import Failure
+from difftest.semantics import operators
+from difftest.strategies import wiring
 
 # The values as they were run, if a guess still failed.
 Accepted = Values | None
@@ -20,6 +22,11 @@ def _wide(value: torch.Tensor) -> torch.Tensor:
 def carry_over(failure: Failure, case: Case) -> Values:
     """For each input, the part of the old values around the element that was wrong."""
     old = {item.name: value for item, value in zip(failure.case.inputs, failure.sample.values, strict=True)}
+    # A call of a program that has lost its feeder gets what that gave it.
+    for node, part in zip(failure.drawn.answers[0].get("wiring", ()), failure.parts, strict=False):
+        for operand, leaf in operators.operands(part.case.calls[0]):
+            assert isinstance(leaf, InputRef)
+            old.setdefault(wiring.input_name(node.number, operand), part.sample.values[leaf.index])
     return tuple(_fit(old.get(item.name), item, failure.verdict.evidence.element) for item in case.inputs)
 
 
@@ -28,6 +35,8 @@ def _fit(value: torch.Tensor | None, item: Input, wrong: tuple[int, ...]) -> tor
         return torch.full(item.sizes, tensors.poison(item.dtype), dtype=item.dtype)
     if value is None or not value.numel() or not item.elements:
         return _ramp(item.sizes, item.dtype)
+    if value.shape == item.sizes and value.dtype is item.dtype and item.bounds is None:
+        return value
     value = _wide(value).real if not item.dtype.is_complex else _wide(value)
     around = [0] * value.dim()
     for dim, index in zip(reversed(range(value.dim())), reversed(wrong), strict=False):

@@ -12,7 +12,20 @@ import torch
 
 from difftest.backends import extension
 from difftest.core import dtypes, literals, loading, tensors
-from difftest.core.case import ARITHMETIC, Call, Case, Dimension, Formula, Function, Input, InputRef, ResultRef, ScalarRef, SizeRef, Step
+from difftest.core.case import (
+    ARITHMETIC,
+    Call,
+    Case,
+    Dimension,
+    Formula,
+    Function,
+    Input,
+    InputRef,
+    ResultRef,
+    ScalarRef,
+    SizeRef,
+    Step,
+)
 from difftest.core.errors import UsageError, first_line
 from difftest.core.finding import Finding, Sample
 from difftest.core.triggers import Trigger
@@ -32,7 +45,7 @@ _SHAPE = {
     **dict.fromkeys(("elements", "hits", "seed"), int),
     **dict.fromkeys(("reduced", "confirmed", "flaky", "users_data"), bool),
     **dict.fromkeys(("setup", "environment", "evidence"), dict),
-    **{name: [str] for name in ("ops", "duplicates", "notes", "batch", "files")},
+    **{name: [str] for name in ("ops", "duplicates", "notes", "batch", "files", "also?")},
     "seconds_to_find": shapes.NUMBER,
     "models": (None, int),
     "triggers": (None, [[str, str, [(str, bool, int, float)]]]),
@@ -59,6 +72,7 @@ def encode(finding: Finding) -> dict[str, bytes]:
         "accuracy": literals.to_json([dataclasses.astuple(row) for row in verdict.accuracy]),
         "notes": verdict.notes,
         "batch": finding.batch,
+        "also": finding.also,
         "files": sorted(finding.files),
         "case": _encode_case(finding.case),
         "values": [_encode_values(index, value, files) for index, value in enumerate(finding.sample.values)],
@@ -180,6 +194,7 @@ def _decode(data: dict[str, Any], folder: Path, with_code: bool) -> Finding:
         sample=Sample(values, data["seed"], users=data["users_data"]),
         triggers=None if triggers is None else tuple(Trigger(a, b, tuple(c)) for a, b, c in triggers),
         batch=tuple(data["batch"]),
+        also=data.get("also", []),
         files={name: (folder / name).read_bytes() for name in map(_own, data["files"]) if (folder / name).exists()},
     )
 

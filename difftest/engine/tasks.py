@@ -16,7 +16,7 @@ from difftest.engine.bench import Bench
 from difftest.engine.investigation import Lead
 from difftest.engine.sandbox import InProcess, OutOfTime, Sandbox
 from difftest.engine.tickets import Ticket
-from difftest.engine.trials import Result, Trial
+from difftest.engine.trials import Failure, Result, Trial
 
 
 @dataclass
@@ -68,6 +68,15 @@ class Revisit(Explore):
 
 
 @dataclass
+class Isolate(Task):
+    lead: Lead
+    failure: Failure | None = None
+
+    def perform(self, bench: Bench) -> None:
+        self.failure = investigation.isolate(bench, self.lead.failure)
+
+
+@dataclass
 class Confirm(Task):
     lead: Lead
 
@@ -81,7 +90,7 @@ class Reduce(Task):
     finding: Finding | None = None
 
     def perform(self, bench: Bench) -> None:
-        self.finding = investigation.reduce(bench, self.lead)
+        self.finding = investigation.reduce(bench, self.lead, isolated=True)
 
 
 class Worker:

@@ -5,10 +5,12 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from difftest.core.case import PROGRAMS
 from difftest.core.traits import Traits
 from difftest.engine import samples
 from difftest.engine.trials import Trial
 from difftest.semantics import features
+from difftest.strategies import steps
 from difftest.strategies.choices import Rejected
 from difftest.strategies.generators import Drawn, Generator
 
@@ -66,19 +68,17 @@ class Booth:
         if drawn is None:
             return None
         alone = traits.batch > 1 and rng.randrange(_WILD_EVERY if traits.dynamic else _ALONE_EVERY) == 0
+        # Only a build of its own can show a number that one call works out from another's going stale.
+        alone |= traits.dynamic and bool(steps.related_numbers(drawn.choices[0], rng) and drawn.parts)
         if traits.dynamic:
             drawn = generator.extend(drawn, rng, _WILD_STEPS if alone else _STEPS, wild=alone)
-        steps = len(drawn.case.steps)
-        count = min(traits.value_sets, 12 * steps) if traits.dynamic else traits.value_sets
-        if not drawn.case.elements and steps == 1:
+        length = len(drawn.case.steps)
+        count = min(traits.value_sets, 12 * length) if traits.dynamic else traits.value_sets
+        if not drawn.case.elements and length == 1:
             count = 1  # with no elements to fill, every value set is the same check
         # A step's first value set is the one most likely to be judged, so steps go round in turn.
-        return Trial(
-            drawn,
-            list(zip(itertools.cycle(range(steps)), samples.recipes(rng, max(count, steps)))),
-            True,
-            alone=alone,
-        )
+        checks = zip(itertools.cycle(range(length)), samples.recipes(rng, max(count, length)))
+        return Trial(drawn, list(checks), True, alone=alone)
 
     def _draw(self, op: str, attempt: object) -> Drawn | None:
         try:
@@ -122,7 +122,9 @@ class Booth:
         return sum(combination not in self._tried for combination in self._combinations(drawn))
 
     def _combinations(self, drawn: Drawn) -> Sequence[int]:
-        """Each layout, argument and kind of size, alone and beside the dtype."""
+        """Each layout, argument and kind of size, alone and beside the dtype. For a program, its pairs of calls."""
+        if drawn.op == PROGRAMS:
+            return [hash(pair) for pair in itertools.pairwise(drawn.case.ops)][-2:]
         found = features.of_signature(drawn.case if self._traits.strides else drawn.case.dense())
         coarse = {name: value for name, value in found.items() if name != "elements"} | {
             "length": float(found["length"]) >= 16

@@ -1,13 +1,15 @@
 """Sorts failures into findings: one for each cause."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from difftest.core.finding import Finding, urgency
+from difftest.core.finding import Finding, kin, static, urgency
 from difftest.core.summary import Event, Found, Merged, Summary
+from difftest.core.triggers import Trigger
+from difftest.core.verdict import Verdict
 from difftest.engine import investigation
 from difftest.engine.investigation import Lead
-from difftest.engine.tasks import Confirm, Reduce, Task
+from difftest.engine.tasks import Confirm, Isolate, Reduce, Task
 from difftest.engine.trials import Failure
 from difftest.semantics import operators
 
@@ -18,15 +20,19 @@ _MOST_WAITING = 8
 _MOST_ALIKE = 6
 
 
+# In the order of their turns. A finding is announced and stored only once it is confirmed.
+_TASKS: dict[str, type[Confirm | Isolate | Reduce]] = {"confirm": Confirm, "isolate": Isolate, "reduce": Reduce}
+
+
 @dataclass
 class _Open:
     """A finding that is still being confirmed or reduced."""
 
     lead: Lead
     ticket: tuple[str, int, str] | None
-    stage: str = "confirm"  # then "reduce"
+    stage: str = "confirm"  # a key of `_TASKS`
     running: bool = False
-    waiting: list[Failure] = field(default_factory=list)
+    waiting: list[tuple[str, Failure]] = field(default_factory=list)
 
 
 class Triage:
@@ -39,10 +45,24 @@ class Triage:
             self._alike(finding.backend, finding.stem)[finding.id] = finding
 
     def _alike(self, backend: str, stem: str) -> dict[str, Finding]:
-        return self._by_stem.setdefault((backend, stem), {})
+        return self._by_stem.setdefault((static(backend), kin(stem)), {})
 
-    def of(self, backend: str, op: str) -> list[Finding]:
-        return list(self._alike(backend, operators.stem(op)).values())
+    def _every(self) -> Iterator[Finding]:
+        return (finding for alike in self._by_stem.values() for finding in alike.values())
+
+    def find(self, name: str) -> Finding:
+        return next(finding for finding in self._every() if finding.id == name)
+
+    def stale(self, backend: str) -> dict[str, list[tuple[Trigger, ...]]]:
+        """The triggers of the findings that a backend would meet again, by their operators' kin."""
+        found: dict[str, list[tuple[Trigger, ...]]] = {}
+        for finding in self._every():
+            if finding.triggers and finding.backend in (backend, static(backend)):
+                found.setdefault(kin(finding.stem), []).append(finding.triggers)
+        return found
+
+    def isolating(self, backend: str) -> int:
+        return sum(one.stage == "isolate" and one.lead.finding.backend == backend for one in self._open.values())
 
     @property
     def backlog(self) -> list[str]:
@@ -53,26 +73,34 @@ class Triage:
     def tickets(self) -> list[tuple[str, str, int, str]]:
         """Those of the failures that still need work, each after its backend."""
         return [
-            (one.lead.finding.backend, *ticket)
+            (backend, *ticket)
             for one in (*self._open.values(), *self._abandoned.values())
-            for ticket in (one.ticket, *(failure.ticket for failure in one.waiting))
+            for backend, ticket in [(one.lead.finding.backend, one.ticket), *((b, f.ticket) for b, f in one.waiting)]
             if ticket
         ]
 
-    def admit(self, backend: str, failure: Failure, again: bool = False) -> None:
+    def admit(self, backend: str, failure: Failure, again: bool = False, isolated: bool = False) -> None:
         """`again` is for a failure that an earlier run has counted."""
-        stem, verdict = operators.stem(failure.drawn.op), failure.verdict
+        if len(failure.ops) > 1 and failure.drawn.answers and not isolated:
+            if not self._traced(backend, failure, again):
+                draft = replace(investigation.draft(backend, failure), seconds_to_find=self._summary.seconds)
+                self._open.setdefault(draft.id, _Open(Lead(draft, failure), failure.ticket, "isolate"))
+            return
+        stem, verdict = failure.stem, failure.verdict
         alike = [one for one in self._alike(backend, stem).values() if one.resembles(backend, stem, verdict)]
         for finding in alike:
             if finding.explains(backend, stem, verdict, failure.features):
+                self._met(finding, backend, failure.ops)
                 self.hit(finding, again)
                 return
         for one in self._open.values():
-            if one.lead.finding.resembles(backend, stem, verdict):
+            if one.stage != "isolate" and one.lead.finding.resembles(backend, stem, verdict):
                 one.lead.finding.hits += not again
-                one.waiting = sorted([*one.waiting, failure], key=_priority)[:_MOST_WAITING]
+                one.waiting = sorted([*one.waiting, (backend, failure)], key=lambda pair: _priority(pair[1]))[
+                    :_MOST_WAITING
+                ]
                 return
-        own = [one for one in alike if not one.known]
+        own = [one for one in alike if not one.known and one.backend == backend]
         draft = replace(
             investigation.draft(backend, failure), seconds_to_find=self._summary.seconds, batch=failure.batch
         )
@@ -87,6 +115,28 @@ class Triage:
             self.hit(unfinished or self._summary.findings.get(draft.id) or own[-1], again)
             return
         self._open[draft.id] = _Open(Lead(draft, failure), failure.ticket)
+
+    def _traced(self, backend: str, failure: Failure, again: bool = False) -> bool:
+        """Whether a program holds a call, or calls, that a finding already says are wrong."""
+        stems, verdict = {kin(operators.stem(op)) for op in failure.ops}, failure.verdict
+        programs = (one for one in self._every() if len(one.ops) > 1 and stems >= set(kin(one.stem).split("+")[:-1]))
+        suspects = [(one, failure.features) for one in programs]
+        for part in failure.parts:
+            suspects += [
+                (one, part.features) for one in self._alike(backend, operators.stem(part.case.ops[0])).values()
+            ]
+        for finding, features in suspects:
+            if finding.explains(backend, finding.stem, _as_seen_by(finding, verdict), features):
+                self.hit(finding, again)
+                return True
+        return False
+
+    def _met(self, finding: Finding, backend: str, ops: Sequence[str]) -> None:
+        met = [op for op in ops if len(ops) == 1 and op not in finding.ops] + [backend] * (backend != finding.backend)
+        if fresh := [name for name in met if name not in finding.also]:
+            finding.also = [*finding.also, *fresh]
+            if finding.id in self._summary.findings:
+                self._publish(finding)
 
     def adopt(self, finding: Finding) -> Finding:
         """What another campaign's finding becomes here. Give the known first, then those with triggers."""
@@ -123,20 +173,25 @@ class Triage:
             self._publish(finding)
 
     def next_task(self, backend: str, reduce: bool) -> Task | None:
-        """Confirming comes first, since a finding is announced and stored only then."""
-        for stage in ("confirm", "reduce")[: 1 + reduce]:
+        for stage, kind in [*_TASKS.items()][: 3 if reduce else 1]:
             ready = [one for one in self._open.values() if one.stage == stage and not one.running]
             ready = [one for one in ready if one.lead.finding.backend == backend]
-            if ready:
-                one = min(ready, key=lambda one: _priority(one.lead.failure))
+            for one in sorted(ready, key=lambda one: _priority(one.lead.failure)):
+                if stage == "isolate" and self._traced(backend, one.lead.failure):  # by a finding that came since
+                    del self._open[one.lead.finding.id]
+                    continue
                 one.running = True
-                return (Confirm if stage == "confirm" else Reduce)(one.lead.finding.backend, one.lead)
+                return kind(backend, one.lead)
         return None
 
-    def take(self, task: Confirm | Reduce) -> None:
+    def take(self, task: Confirm | Isolate | Reduce) -> None:
         one = self._open[task.lead.finding.id]
         one.running, hits = False, one.lead.finding.hits
-        if task.lost or (task.cut_short and isinstance(task, Confirm)):
+        if task.lost or (task.cut_short and not isinstance(task, Reduce)):
+            return
+        if isinstance(task, Isolate):
+            del self._open[task.lead.finding.id]
+            self.admit(task.backend, task.failure or task.lead.failure, isolated=True)
             return
         finding = replace((task.finding if isinstance(task, Reduce) else None) or task.lead.finding, hits=hits)
         finding.batch = () if finding.confirmed else finding.batch
@@ -145,22 +200,31 @@ class Triage:
             self._publish(finding)
             return
         del self._open[finding.id]
+        self._alike(finding.backend, task.lead.finding.stem).pop(finding.id, None)  # reducing may drop a call
         self._abandoned.pop(finding.id, None)
         twin = self._twin(finding)
         if twin is None:
             if finding.confirmed and finding.triggers is None:
                 self._abandoned[finding.id] = one
             self._publish(finding)
+            self._absorb(finding)
         else:
             self._merge(finding, twin)
-        for failure in one.waiting if finding.triggers is not None or finding.flaky else ():
+        for backend, failure in one.waiting if finding.triggers is not None or finding.flaky else ():
             (twin or finding).hits -= 1
-            self.admit(finding.backend, failure)
+            self.admit(backend, failure, isolated=True)
+
+    def _absorb(self, finding: Finding) -> None:
+        """Those that were met first on the dynamic form of its backend."""
+        for other in [*self._alike(finding.backend, finding.stem).values()]:
+            settled = not other.known and other.id not in self._open and other.backend != finding.backend
+            if settled and finding.explains(other.backend, other.stem, other.verdict, other.features):
+                self._merge(other, finding)
 
     def close(self) -> None:
         """What time did not allow to be confirmed is reported as it stands."""
         for one in self._open.values():
-            if one.stage == "confirm":
+            if one.stage != "reduce":
                 self._publish(replace(one.lead.finding, caveat="time ran out before it was run alone"))
         self._open.clear()
 
@@ -176,7 +240,7 @@ class Triage:
                     return other
                 # A known finding masks its own triggers only, never a failure that goes beyond them.
                 wider = finding.explains(other.backend, other.stem, other.verdict, other.features)
-                if wider and not other.known and other.blame == finding.blame:
+                if wider and not other.known and (other.backend, other.blame) == (finding.backend, finding.blame):
                     other.triggers = finding.triggers
                     return other
         return None
@@ -186,13 +250,20 @@ class Triage:
         self._alike(duplicate.backend, duplicate.stem).pop(duplicate.id, None)
         self.hit(into)
         into.hits += duplicate.hits - 1
-        into.duplicates = [*into.duplicates, duplicate.id]
+        into.duplicates = [*into.duplicates, duplicate.id, *duplicate.duplicates]
+        self._met(into, duplicate.backend, duplicate.ops)
         self._emit(Merged(duplicate, into))
 
     def _publish(self, finding: Finding) -> None:
         first = finding.id not in self._summary.findings
         self._summary.findings[finding.id] = self._alike(finding.backend, finding.stem)[finding.id] = finding
         self._emit(Found(finding, first))
+
+
+def _as_seen_by(finding: Finding, verdict: Verdict) -> Verdict:
+    """One call's wrong dtype or shape, or wrong value, may be any of these by the end of a program."""
+    spreads = ("value", "nonfinite", "dtype", "shape")
+    return finding.verdict if finding.kind in spreads and verdict.kind in (*spreads, "mutation") else verdict
 
 
 def _priority(failure: Failure) -> tuple[object, ...]:

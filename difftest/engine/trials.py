@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from difftest.core.case import Case
+from difftest.core.case import PROGRAMS, Case
 from difftest.core.finding import Sample
 from difftest.core.triggers import Features
 from difftest.core.verdict import Verdict
 from difftest.report import findings
+from difftest.semantics import operators
 from difftest.strategies.generators import Drawn
 from difftest.strategies.values import Recipe
 
@@ -40,6 +41,15 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """One call of a program, with the values that it was given."""
+
+    case: Case
+    sample: Sample
+    features: Features
+
+
+@dataclass(frozen=True, slots=True)
 class Failure:
     """`drawn` ends at the step that failed."""
 
@@ -50,10 +60,19 @@ class Failure:
     value_class: str = "ordinary"
     batch: tuple[str, ...] = ()  # the calls that it ran among
     ticket: tuple[str, int, str] | None = None  # the fields of the ticket that it was drawn for
+    parts: tuple[Part, ...] = ()
 
     @property
     def case(self) -> Case:
         return self.drawn.case
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return self.case.ops if self.drawn.op == PROGRAMS else (self.drawn.op,)
+
+    @property
+    def stem(self) -> str:
+        return operators.joint_stem(self.ops)
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """The last lines of a reproducer: one comparison for each question that an oracle asks."""
 
 import decimal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +35,7 @@ class Facts:
 class Manner:
     """One way to write a reproducer."""
 
-    spelling: str | None = None
+    spelling: Mapping[str, str] | None = None  # public names, by operator
     reference: str = "eager"
     poisoned: bool = False
 

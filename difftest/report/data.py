@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from difftest.core import triggers
+from difftest.core.case import PROGRAMS
 from difftest.core.finding import Finding
 from difftest.core.summary import BackendInfo, Summary, Tally
 from difftest.report import findings, reproducer
@@ -30,7 +31,8 @@ def of_summary(summary: Summary) -> dict[str, Any]:
         "stopped": summary.stopped,
         "totals": totals,
         "backends": [vars(backend) for backend in summary.backends],
-        "operators": rows,
+        "operators": [row for row in rows if row["op"] != PROGRAMS],
+        "programs": [row for row in rows if row["op"] == PROGRAMS],
         "findings": [of_finding(finding) for finding in summary.ranked()],
         "fixed": summary.fixed,
         "left_out": summary.left_out,
@@ -68,6 +70,7 @@ def of_finding(finding: Finding) -> dict[str, Any]:
         "seconds_to_find": round(finding.seconds_to_find, 2),
         "reproducer": f"findings/{finding.id}/{reproducer.SCRIPT}" if finding.files else None,
         "duplicates": finding.duplicates,
+        "also": finding.also,
         "confirmed": finding.confirmed,
         "flaky": finding.flaky,
         "severity": finding.severity,
@@ -92,7 +95,7 @@ def of_finding(finding: Finding) -> dict[str, Any]:
 def to_summary(report: dict[str, Any]) -> Summary:
     """All but the findings, which have folders of their own."""
     summary = Summary(report["settings"], report["environment"], [BackendInfo(**one) for one in report["backends"]])
-    for row in report["operators"]:
+    for row in (*report["operators"], *report.get("programs", ())):
         summary.tallies[row["op"], row["backend"]] = Tally(
             row["signatures"],
             row["judged_signatures"],

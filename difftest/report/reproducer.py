@@ -31,7 +31,7 @@ def write(finding: Finding, facts: Facts, manner: Manner, imports: Sequence[str]
 
     def spell(call: Call, arguments: list[str]) -> str:
         if not isinstance(call.target, Function):
-            return spelling.speller(manner.spelling)(call, arguments)
+            return spelling.speller(manner.spelling or {})(call, arguments)
         lines, name = loading.script_for(call.target.callable)
         needed.extend(lines)
         return f"{name}({', '.join(arguments)})"

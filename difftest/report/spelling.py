@@ -1,6 +1,6 @@
 """Operators as users write them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -28,9 +28,11 @@ def candidates(op: str) -> Iterator[tuple[str, Any]]:
                 yield prefix + short, found
 
 
-def speller(name: str | None) -> source.Speller:
+def speller(names: Mapping[str, str]) -> source.Speller:
+    """`names` has the public name of each operator that is to be written so."""
+
     def spell(call: Call, arguments: list[str]) -> str:
-        if name is None:
+        if (name := names.get(str(call.target))) is None:
             return source.spell(call, arguments)
         if name.startswith("Tensor."):
             return f"{arguments[0]}.{name.removeprefix('Tensor.')}({', '.join(arguments[1:])})"

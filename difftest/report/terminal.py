@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from difftest.core.case import PROGRAMS
 from difftest.core.finding import Finding
 from difftest.core.leeway import Leeway
 from difftest.core.summary import Event, Finished, Found, Progress, Summary, Tally
@@ -84,6 +85,7 @@ def _table(summary: Summary, by_operator: bool) -> RenderableType:
 
     for backend in summary.backends:
         own = {op: tally for (op, name), tally in sorted(summary.tallies.items()) if name == backend.name}
+        programs = own.pop(PROGRAMS, None)
         for op in own if by_operator else ():
             add(backend.name, op, [own[op]])
         if not by_operator or not own:
@@ -92,6 +94,8 @@ def _table(summary: Summary, by_operator: bool) -> RenderableType:
                 f"{sum(bool(t.judged) for t in own.values())}/{len(backend.ops)}",
                 list(own.values()),
             )
+        if programs:
+            add(backend.name, PROGRAMS, [programs])
     return table
 
 

@@ -17,7 +17,7 @@ def of_signature(case: Case) -> dict[str, str | bool | float]:
         "an earlier call": len(case.steps) > 1,
         "requires_grad": case.requires_grad,
     }
-    named = operators.named_arguments(static.calls[0])
+    named = _arguments(static)
     kinds = [item.dtype for item in inputs] or [value for value in named.values() if isinstance(value, torch.dtype)]
     main = next((dtype for dtype in kinds if dtypes.inexact(dtype)), None)
     main = main or next((dtype for dtype in kinds if dtype is not torch.bool), kinds[0] if kinds else torch.float32)
@@ -35,6 +35,16 @@ def of_signature(case: Case) -> dict[str, str | bool | float]:
     found["a size of 1"] = 1 in sizes
     found["elements"] = max((item.elements for item in inputs), default=0)
     return found
+
+
+def _arguments(case: Case) -> dict[str, Any]:
+    if len(case.calls) == 1 or not all(isinstance(call.target, str) for call in case.calls):
+        return operators.named_arguments(case.calls[0])
+    return {
+        f"{operators.stem(str(call.target))}'s {name}": value
+        for call in case.calls
+        for name, value in operators.named_arguments(call).items()
+    }
 
 
 def layouts_of(case: Case) -> set[str]:

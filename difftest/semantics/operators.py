@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +14,8 @@ from difftest.core.internals import OpOverload, Parameter
 from difftest.semantics.own_operators import OWN_OPERATORS
 
 Callee = Callable[..., Any]
+# In a reduced program, takes the place of a call that only has to be there, so that one cause has one look.
+STAND_IN = "aten.neg.default"
 
 
 def _find(name: str) -> Callee | None:
@@ -51,6 +53,13 @@ def stem(name: str) -> str:
     if len(parts) != 3:
         return name
     return parts[1] if parts[1].endswith("__") else parts[1].removesuffix("_")
+
+
+def joint_stem(ops: Sequence[str]) -> str:
+    """`stem` for one call. For a program, those of the calls that matter, as `add+mm+program`."""
+    if len(ops) == 1:
+        return stem(ops[0])
+    return "+".join([*sorted({stem(op) for op in ops if op != STAND_IN} or {stem(STAND_IN)}), "program"])
 
 
 @functools.cache
@@ -100,6 +109,14 @@ def named_arguments(call: Call) -> dict[str, Any]:
     if isinstance(call.target, Function):
         return {f"arg{index}": value for index, value in enumerate(call.args)} | dict(call.kwargs)
     return bind(call.target, call.args, dict(call.kwargs))
+
+
+def operands(call: Call) -> Iterator[tuple[str, InputRef | ResultRef]]:
+    """Its tensors, named as rules name them: the items of a list are `tensors0`, `tensors1`."""
+    for name, value in named_arguments(call).items():
+        for index, leaf in enumerate(value) if isinstance(value, tuple) else [("", value)]:
+            if isinstance(leaf, InputRef | ResultRef):
+                yield f"{name}{index}", leaf
 
 
 def make_call(name: str, named: Mapping[str, Any]) -> Call:

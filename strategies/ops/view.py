@@ -1,6 +1,8 @@
 """Views that keep every element, and questions about a tensor's sizes and strides."""
 
+import itertools
 import math
+import operator
 
 import torch
 
@@ -39,9 +41,15 @@ def reshape(d: Draw) -> Arguments:
     groups: list[Shape] = [(size,) for size in d.shape("self")]
     if isinstance(recorded := d.recorded.get("size", d.recorded.get("shape")), tuple):
         d.recorded["splits"] = len(recorded) > len(groups)
+        if d.choices.faithful:
+            _follow_reshape(d, [size for (size,) in groups], recorded)
     if groups and d.flag("splits", 60):
         dim = d.integer("split dim", 0, len(groups) - 1)
-        groups[dim] = (*groups[dim], d.size("factor", low=1))
+        (whole,), factor = groups[dim], d.size("factor", low=1, recorded=d.recorded.get("factor"))
+        if d.bound or d.choices.faithful:  # the tensor is there already, so the factor must divide it
+            factor = min((n for n in range(1, whole + 1) if not whole % n), key=lambda n: abs(n - factor), default=1)
+            whole //= factor
+        groups[dim] = (whole, factor)
     source = d.tensor("self", [math.prod(group) for group in groups])
     sizes: list[int] = []
     for dim, (first, *rest) in enumerate(groups):
@@ -57,6 +65,17 @@ def reshape(d: Draw) -> Arguments:
     if sizes and 0 not in sizes and d.flag("infers a size", 35):
         sizes[d.integer("inferred dim", 0, len(sizes) - 1)] = -1
     return {"self": source, "size" if d.has("size") else "shape": sizes}
+
+
+def _follow_reshape(d: Draw, old: list[int], asked: tuple[int, ...]) -> None:
+    """Read off a record which dimension it splits and which it merges."""
+    rest = math.prod(old) // max(abs(math.prod(asked)), 1)
+    new = [rest if size == -1 else size for size in asked]
+    before, after = (list(itertools.accumulate(sizes, operator.mul)) for sizes in (old, new))
+    cuts = [(dim, end // cut) for dim, end in enumerate(before) for cut in after if end // (old[dim] or 1) < cut < end]
+    d.recorded["splits"] = bool(cuts)
+    d.recorded |= {"split dim": cuts[0][0], "factor": cuts[0][1]} if cuts else {}
+    d.recorded |= {f"merges {dim}": before[dim - 1] not in after for dim in range(1, len(old))}
 
 
 def _mergeable(item: Input, dim: int) -> bool:

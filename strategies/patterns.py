@@ -1,0 +1,102 @@
+"""Which call comes next in a program. The odds favour what compilers rewrite."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from difftest.core.internals import OpOverload
+from difftest.semantics import families, operators
+from difftest.strategies import rules
+from difftest.strategies.choices import Choices
+
+# By the file in `ops/` that holds an operator's rule.
+_KINDS = {
+    **dict.fromkeys(("view", "slicing"), "view"),
+    **dict.fromkeys(("pointwise",), "pointwise"),
+    **dict.fromkeys(("reduction", "softmax", "scan"), "reduction"),
+    **dict.fromkeys(("matmul", "convolution"), "product"),
+    **dict.fromkeys(("join", "index", "padding"), "move"),
+    **dict.fromkeys(("pooling", "loss", "sorting", "resampling", "embedding", "attention"), "other"),
+    "activation": "activation",
+    "normalisation": "norm",
+    "cast": "cast",
+    "factory": "constant",
+}
+# What follows each kind, with its weight. "arithmetic" and "identity" are the few operators below.
+_FOLLOWING = {
+    "": "view 6 product 6 pointwise 3 arithmetic 3 move 3 cast 2 constant 1 norm 1 reduction 1 other 1 identity 1",
+    "view": "arithmetic 6 pointwise 4 view 4 write 3 reduction 2 product 2 move 2 identity 1 activation 1 cast 1",
+    "pointwise": "reduction 7 pointwise 4 arithmetic 3 view 2 cast 2 move 2 write 1 identity 1 other 1 constant 1",
+    "arithmetic": "reduction 7 pointwise 3 arithmetic 3 activation 3 view 2 other 2 cast 1 move 1 product 1 write 1",
+    "identity": "arithmetic 4 write 3 pointwise 3 reduction 2 view 2 move 1",
+    "activation": "product 3 arithmetic 3 reduction 3 other 2 view 2 cast 1 move 1",
+    "reduction": "arithmetic 6 pointwise 4 view 2 reduction 2 cast 1 move 1 product 1",
+    "product": "arithmetic 8 activation 4 norm 3 view 2 pointwise 2 reduction 1 cast 1 write 1 move 1",
+    "norm": "activation 5 product 2 arithmetic 2 view 1 cast 1 reduction 1",
+    "cast": "cast 3 pointwise 4 arithmetic 3 reduction 3 product 1 write 1 view 1",
+    "constant": "arithmetic 5 pointwise 4 reduction 3 move 3 write 2 cast 1 view 1",
+    "move": "write 4 view 3 arithmetic 3 reduction 3 pointwise 2 move 2 product 1 other 1",
+    "write": "arithmetic 3 view 2 pointwise 2 reduction 2 write 2 move 2",
+    "other": "arithmetic 3 pointwise 2 view 2 reduction 2 activation 1",
+}
+_ARITHMETIC = {"aten.add.Tensor": 4, "aten.mul.Tensor": 3, "aten.sub.Tensor": 2, "aten.div.Tensor": 2}
+# Numbers for which a simplifier drops the call, or is tempted to.
+_IDENTITIES = {
+    "add": (0, 0.0, 1e-8, 1e-12),
+    "sub": (0, 0.0, 1e-8),
+    "mul": (1, 1.0, 0, 0.0, -1),
+    "div": (1, 1.0, -1),
+}
+# Their results are defined by strides, which an intermediate is free to have otherwise.
+_BY_LAYOUT = ("as_strided", "as_strided_scatter", "resize", "view_as_complex", "view_as_real", "_unsafe_view")
+_UNFIT_TAGS = (
+    torch.Tag.nondeterministic_seeded,
+    torch.Tag.data_dependent_output,
+    torch.Tag.inplace_view,
+)
+
+
+def kind_of(op: str) -> str | None:
+    """None for an operator that programs do not call."""
+    target, stem, rule = operators.resolve(op), operators.stem(op), rules.find(op)
+    if rule is None or not isinstance(target, OpOverload) or "backward" in stem or stem.startswith("sym_"):
+        return None
+    random = any(tag in target.tags for tag in _UNFIT_TAGS) and "attention" not in stem
+    sized_by_data = stem in ("nonzero", "masked_select", "unique")
+    bits = families.family(target, [torch.float32], {}) in (families.Family.BITS, families.Family.UNINITIALISED)
+    written = [item for item in operators.parameters(op) if item.written]
+    if random or sized_by_data or bits or stem in _BY_LAYOUT or op == "aten.view.dtype":
+        return None
+    if written:
+        return "write" if [item.name for item in written] == ["self"] else None
+    kind = _KINDS.get(rule.__module__.rpartition(".")[2])
+    return "move" if kind == "view" and "scatter" in stem else kind
+
+
+class Patterns:
+    """`popularity` says how many models call an operator."""
+
+    def __init__(self, ops: Iterable[str], popularity: Callable[[str], int]) -> None:
+        self._pools: dict[str, list[str]] = {}
+        for op in ops:
+            if (kind := kind_of(op)) is not None:
+                self._pools.setdefault(kind, []).extend([op] * (1 + round(math.log(1 + popularity(op), 4))))
+            for kind in ("arithmetic", "identity") if op in _ARITHMETIC else ():
+                self._pools.setdefault(kind, []).extend([op] * _ARITHMETIC[op])
+        self.ops = frozenset(op for pool in self._pools.values() for op in pool)
+        self._following = {kind: self._weighted(text.split()) for kind, text in _FOLLOWING.items()}
+
+    def _weighted(self, words: list[str]) -> list[str]:
+        pairs = zip(words[::2], words[1::2], strict=True)
+        # Every kind can follow every other, so that a few chosen operators still make programs.
+        return [*(kind for kind, count in pairs if kind in self._pools for _ in range(3 * int(count))), *self._pools]
+
+    def after(self, kind: str, choices: Choices) -> tuple[str, str, dict[str, Any]]:
+        """A kind, an operator of it, and the arguments to lean towards."""
+        kind = choices.one_of(self._following[kind])
+        op = choices.one_of(self._pools[kind])
+        if kind != "identity":
+            return kind, op, {}
+        return kind, op, {"other": choices.one_of(_IDENTITIES[operators.stem(op)]), "alpha": 1}
