@@ -20,6 +20,20 @@ layer_norm.default softmax.int cat.default index_select.default gather.default p
 MOST_SIZES = 32
 
 
+def built(name, function, arguments):
+    """Through the public entry point, with nothing of difftest's."""
+    import torch
+
+    if name != "onnx":
+        return torch.compile(function, dynamic=name != "compiled", fullgraph=True)
+
+    class Model(torch.nn.Module):
+        def forward(self, *given):
+            return function(*given)
+
+    return torch.onnx.export(Model().eval(), tuple(arguments), verbose=False)
+
+
 def loop(plan, name, until):
     import torch
 
@@ -27,30 +41,24 @@ def loop(plan, name, until):
     from difftest.core import tensors
     from difftest.engine.examiner import as_built
     from difftest.engine.tickets import Ticket
-    from difftest.semantics import operators
     from difftest.strategies import values
 
     backend, lab, judged = plan.backends[name], plan.labs()[name], 0
+    built(name, torch.exp, [torch.ones(9)])(torch.ones(9))
+    until.start()
     for index, op in ((index, op) for index in itertools.count() for op in plan.ops[name]):
-        if judged == 1 and until.start():
-            continue
         if until.over():
-            return judged - 1, judged - 1
+            return judged, judged
         case = as_built(next(lab.trials([Ticket(op, index)])).drawn.case.at(0), backend)
-        held = values.fill(case, values.Recipe())
-
-        def fresh(case=case, held=held):
-            return tensors.place(case.inputs, held).tensors
-
+        held, function = values.fill(case, values.Recipe()), Job(case, list).function(tensors.CPU)
+        expected = function(*tensors.place(case.inputs, held).tensors)
+        arguments = tensors.place(case.inputs, held).tensors
+        torch.compiler.reset()
         try:
-            expected = operators.execute(case, fresh(), tensors.CPU)
-            actual = backend.build_alone(Job(case, fresh), tensors.CPU).run({0: fresh()})[0]
+            actual = built(name, function, arguments)(*arguments)
             torch.testing.assert_close(tensors.flatten(actual), tensors.flatten(expected), equal_nan=True)
-        except AssertionError:
-            pass
         except Exception as error:
-            if backend.declines(error):
-                continue
+            judged -= backend.declines(error)
         judged += 1
 
 
@@ -62,7 +70,7 @@ def campaign(plan, name, until):
     from difftest.engine.tickets import Ticket
 
     bench, schedule = Worker(InProcess(plan.labs)).bench(name), plan.schedules(plan.summary())[name]
-    list(bench.examine([Ticket("aten.exp.default", index) for index in range(2)]))
+    list(bench.examine([Ticket("aten.exp.default", index) for index in range(1)]))
     gc.freeze()  # as a sandbox does
     gc.set_threshold(50_000, 20, 20)
     until.start()
@@ -79,17 +87,14 @@ class Clock:
         self.seconds, self.started = seconds, None
 
     def start(self):
-        """Whether it was this call that started it."""
-        first = self.started is None
-        self.started = self.started or self.now()
-        return first
+        self.started = self.now()
 
     def now(self):
         """CPU time, the compiler's included."""
         return sum(os.times()[:4])
 
     def elapsed(self):
-        return self.now() - self.started if self.started else 0.0
+        return self.now() - self.started
 
     def over(self):
         return self.elapsed() > self.seconds

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from difftest.core import internals, literals, tensors
+from difftest.core import literals
 from difftest.core.case import Case, InputRef, ResultRef
 from difftest.core.record import TensorSpec
 from difftest.semantics import operators
@@ -55,9 +55,9 @@ def _records(case: Case) -> list[dict[str, Any]]:
         return call
 
     try:
-        with internals.fake_tensors(), torch.no_grad():
+        with torch.no_grad(), torch.device("meta") as nowhere:
             given = [torch.empty_strided(item.sizes, item.strides, dtype=item.dtype) for item in case.inputs]
-            operators.execute(case, given, tensors.CPU, noting)
+            operators.execute(case, given, nowhere, noting)
     except Exception as error:
         raise Rejected(f"its sizes cannot be followed: {error}") from error
     return found

@@ -82,6 +82,10 @@ class Watch:
         if not tensors.same_bits(explained, buffer):
             found.strayed = first
 
+    def leaves(self) -> dict[int, torch.Tensor]:
+        """The inputs that the case differentiates by. Another may come to require gradients by being written."""
+        return {index: self.tensors[index] for index, item in enumerate(self._case.inputs) if item.requires_grad}
+
     def differentiable(self) -> dict[int, torch.Tensor]:
         leaves = enumerate(self.results)
         return {index: leaf for index, leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.requires_grad}
@@ -114,9 +118,12 @@ def backward(
     """
     outputs = [watch.results[index] for watch, _, given in runs for index in given]
     upstreams = [g.to(watch.results[i].device) for watch, _, given in runs for i, g in given.items()]
-    leaves = [tensor for watch, _, _ in runs for tensor in watch.tensors if tensor.requires_grad]
+    leaves = [tensor for watch, _, _ in runs for tensor in watch.leaves().values()]
     found = iter(torch.autograd.grad(outputs, leaves, upstreams, allow_unused=True))
-    gradients = [[next(found) if t.requires_grad else None for t in watch.tensors] for watch, _, _ in runs]
+    gradients = [
+        [next(found) if index in watch.leaves() else None for index in range(len(watch.tensors))]
+        for watch, _, _ in runs
+    ]
     for (_, outcome, given), own in zip(runs, gradients, strict=True):
         outcome.upstream = given
         outcome.gradients = [None if gradient is None else tensors.snapshot(gradient) for gradient in own]

@@ -94,7 +94,7 @@ class Lab:
         return self._booth.trial(item) if isinstance(item, Ticket) else item
 
     def choose(self, items: Sequence[Trial | Ticket]) -> Iterator[Trial | Ticket]:
-        yield from (self._booth.choose(one) if isinstance(one, Ticket) and one.mode == "open" else one for one in items)
+        yield from (self._booth.choose(one) if isinstance(one, Ticket) and one.unsettled else one for one in items)
 
     def trials(self, tickets: Sequence[Ticket]) -> Iterator[Trial | None]:
         yield from (self._trial(index, ticket) for index, ticket in enumerate(tickets))

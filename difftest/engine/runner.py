@@ -37,11 +37,13 @@ class Runner:
 
     def together(self, requests: Sequence[Request]) -> list[Outcome]:
         """The main run of each. A shared build runs them in one call, unless one of them spoils it."""
-        if self.build.shared and len(requests) > 1:
-            outcomes = self._call(self.build, requests, [self._watch(request, Run()) for request in requests], True)
-            if not any(outcome.error or outcome.backward_error for outcome in outcomes):
-                return outcomes
-        return [self.one(request, Run()) for request in requests]
+        if not self.build.shared or len(requests) < 2:
+            return [self.one(request, Run()) for request in requests]
+        outcomes = self._call(self.build, requests, [self._watch(request, Run()) for request in requests], True)
+        if not any(outcome.error or outcome.backward_error for outcome in outcomes):
+            return outcomes
+        middle = len(requests) // 2
+        return [*self.together(requests[:middle]), *self.together(requests[middle:])]
 
     def one(self, request: Request, run: Run) -> Outcome:
         build, check = self.build, request.check

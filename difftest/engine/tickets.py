@@ -34,6 +34,10 @@ class Ticket:
     mode: str = "counted"
     attempt: int | None = None  # which draw an open ticket came to stand for
 
+    @property
+    def unsettled(self) -> bool:
+        return self.mode == "open" and self.attempt is None
+
 
 @dataclass
 class _Stream:
