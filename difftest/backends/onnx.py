@@ -1,9 +1,7 @@
 """The default ONNX exporter, and ONNX Runtime."""
 
-import copy
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
@@ -11,11 +9,10 @@ from difftest.backends import onnx_export, onnx_files, onnx_forms, onnx_referenc
 from difftest.backends.base import Backend, Build, Job, Script, Separate
 from difftest.backends.onnx_export import Exported, Exporter
 from difftest.backends.onnx_runtime import CPU, Session
+from difftest.core import tensors
 from difftest.core.case import Case
 from difftest.core.finding import Finding
 from difftest.core.traits import Traits
-
-Runtime = Literal["default", "unoptimised", "reference"]
 
 
 class Onnx(Backend):
@@ -45,7 +42,6 @@ class Onnx(Backend):
             value_sets=64 if dynamic else 8,
         )
         self._exporter = Exporter(opset, optimize, dynamic)
-        self._runtime: Runtime = "default"  # another only on the variants that place the blame
         self._provider = providers[0] if providers else CPU  # the one under test
 
     @classmethod
@@ -77,26 +73,18 @@ class Onnx(Backend):
 
     def load(self, model: Any, device: torch.device) -> Callable[..., Any]:
         """An `onnx.ModelProto` as a function of tensors."""
-        # No runtime is to blame for what it makes of an invalid model, so there the failure is left to stand.
-        if self._runtime == "reference" and onnx_reference.is_valid(model):
-            return onnx_reference.runner(model)
-        return Session(model.SerializeToString(), self._providers(device), device, self._runtime == "default")
+        return Session(model.SerializeToString(), self._providers(device), device)
 
     def declines(self, error: BaseException) -> bool:
         return onnx_export.declines(error) or onnx_runtime.declines(error)
 
     def layers(self) -> Sequence[tuple[str, Backend | None]]:
-        def variant(runtime: Runtime, optimize: bool = False) -> Onnx:
-            made = copy.copy(self)
-            made.providers, made._runtime, made._exporter = [CPU], runtime, replace(self._exporter, optimize=optimize)
-            return made
-
-        provider = [(self._provider, variant("default", self.optimize))] * (self._provider != CPU)
+        on_cpu = Onnx(providers=[CPU], opset=self.opset, optimize=self.optimize, dynamic=self.dynamic)
         return (
-            *provider,
-            (onnx_export.OPTIMISER, variant("default")),
-            (onnx_runtime.OPTIMISER, variant("unoptimised")),
-            (onnx_runtime.LAYER, variant("reference")),
+            *[(self._provider, on_cpu)] * (self._provider != CPU),
+            (onnx_export.OPTIMISER, _Unoptimised(self)),
+            (onnx_runtime.OPTIMISER, _Literal(self)),
+            (onnx_runtime.LAYER, _Evaluated(self)),
             (onnx_export.TRANSLATION, None),
         )
 
@@ -119,6 +107,41 @@ class Onnx(Backend):
 
     def _providers(self, device: torch.device) -> list[str]:
         return onnx_runtime.providers_for(self.providers, device)
+
+
+class _Unoptimised(Onnx):
+    """On the CPU, without the exporter's optimiser. It and its subclasses serve only to place the blame."""
+
+    def __init__(self, whole: Onnx) -> None:
+        super().__init__(providers=[CPU], opset=whole.opset, optimize=False, dynamic=whole.dynamic)
+        self._whole = whole._exporter
+
+    def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
+        return _Sessions(self, list(map(self._loadable, jobs, self._exporter.many(jobs))), device)
+
+    def _loadable(self, job: Job, plain: Exported | Exception) -> Exported | Exception:
+        """Where only the optimised model loads, the layers below are questioned on that one."""
+        try:
+            if isinstance(plain, Exported):
+                Session(plain.model.SerializeToString(), [CPU], tensors.CPU)
+        except Exception:
+            (optimised,) = self._whole.many([job])
+            return optimised if isinstance(optimised, Exported) else plain
+        return plain
+
+
+class _Literal(_Unoptimised):
+    """Without ONNX Runtime's optimiser either."""
+
+    def load(self, model: Any, device: torch.device) -> Callable[..., Any]:
+        return Session(model.SerializeToString(), [CPU], device, optimise=False)
+
+
+class _Evaluated(_Unoptimised):
+    """Without ONNX Runtime."""
+
+    def load(self, model: Any, device: torch.device) -> Callable[..., Any]:
+        return onnx_reference.instead_of(lambda: Session(model.SerializeToString(), [CPU], device, False), model)
 
 
 class _Sessions(Separate):

@@ -91,5 +91,5 @@ def remarks(case: Case) -> list[str]:
         return []
     return [
         'The specification of com.microsoft.RotaryEmbedding says that `scale` "will be used", but not how.',
-        "The reference multiplies the rotated elements by it. To ignore it is wrong; another use of it may not be.",
+        "The reference multiplies the output by it, as IREE does. Only to ignore it is surely wrong.",
     ]

@@ -212,7 +212,7 @@ def _trace(
     mode.cache_enabled = any(symbolic)  # static sizes hardly ever come again, and the cache would keep them all
     fakes = [_fake(mode, index, item, dims) for index, (item, dims) in enumerate(zip(inputs, symbolic, strict=True))]
     with mode:
-        with enable_python_dispatcher(), FunctionalTensorMode(export=True, _allow_token_discovery=True):
+        with enable_python_dispatcher(), FunctionalTensorMode(_allow_token_discovery=True):
             traced: torch.fx.GraphModule = make_fx(functional, decomposition_table=decompositions)(*fakes)
         traced.graph.eliminate_dead_code()
         if env.var_to_range:

@@ -1,19 +1,46 @@
 """ONNX's own evaluator, as the second opinion that tells a runtime's fault from the model's."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from difftest.backends import onnx_files
+from difftest.backends.base import causes
 from difftest.core.errors import first_line
 from difftest.semantics.own_operators import contrib_rotary_embedding
 
 Run = Callable[..., list[torch.Tensor]]
 
 
-def is_valid(model: Any) -> bool:
+def instead_of(suspect: Callable[[], Run], model: Any, spare: Callable[[], Run] | None = None) -> Run:
+    """The model as it runs without the runtime that `suspect` loads it into.
+
+    No runtime is to blame for what it makes of an invalid model, or for refusing what the evaluator refuses too:
+    there the suspect runs, and its failure stands. Where the evaluator alone gives up, `spare` is asked.
+    """
+    if not _is_valid(model):
+        return suspect()
+
+    def run(*arguments: torch.Tensor) -> list[torch.Tensor]:
+        try:
+            return _evaluate(model, arguments)
+        except Exception as error:
+            lacking = any(isinstance(cause, NotImplementedError) for cause in causes(error))
+            reason = first_line(error)
+        if spare is not None:
+            with contextlib.suppress(Exception):
+                return spare()(*arguments)
+        if not lacking:
+            suspect()(*arguments)
+        raise NotImplementedError(f"ONNX's evaluator cannot run the model: {reason}")
+
+    return run
+
+
+def _is_valid(model: Any) -> bool:
     import onnx
 
     try:
@@ -23,22 +50,13 @@ def is_valid(model: Any) -> bool:
     return True
 
 
-def runner(model: Any) -> Run:
-    """Whatever stops the evaluator is a `NotImplementedError`, since it says nothing about the model."""
+def _evaluate(model: Any, arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     from onnx.reference import ReferenceEvaluator
 
-    names = [item.name for item in model.graph.input]
-
-    def run(*arguments: torch.Tensor) -> list[torch.Tensor]:
-        feed = {name: onnx_files.to_array(tensor) for name, tensor in zip(names, arguments, strict=True)}
-        try:
-            with np.errstate(all="ignore"):
-                arrays = ReferenceEvaluator(model, new_ops=_contributed()).run(None, feed)
-            return [onnx_files.from_array(array) for array in arrays]
-        except Exception as error:
-            raise NotImplementedError(f"ONNX's evaluator cannot run the model: {first_line(error)}") from error
-
-    return run
+    feed = {item.name: onnx_files.to_array(tensor) for item, tensor in zip(model.graph.input, arguments, strict=True)}
+    with np.errstate(all="ignore"):
+        arrays = ReferenceEvaluator(model, new_ops=_contributed()).run(None, feed)
+    return [onnx_files.from_array(array) for array in arrays]
 
 
 def _contributed() -> list[Any]:

@@ -41,15 +41,16 @@ def contrib_rotary_embedding(
     scale: float = 1.0,
 ) -> torch.Tensor:
     # ONNX Runtime's com.microsoft.RotaryEmbedding. position_ids is (batch, sequence), and a head of a rank 3 x
-    # is 2 * pairs long unless num_heads is given. The specification does not say how scale is used.
+    # is 2 * pairs long unless num_heads is given.
+    # The specification does not say how scale is used. Here it multiplies the output, as it does in IREE.
     pairs, exact = cos.shape[-1], torch.promote_types(x.dtype, torch.float32)
     count = num_heads or x.shape[-1] // (2 * pairs)
     heads = x.unflatten(-1, (count, x.shape[-1] // count)) if x.dim() == 3 else x.transpose(1, 2)
     c, s = cos[position_ids].unsqueeze(-2).to(exact), sin[position_ids].unsqueeze(-2).to(exact)
     front = heads[..., : 2 * pairs].to(exact)
     a, b = (front[..., 0::2], front[..., 1::2]) if interleaved else (front[..., :pairs], front[..., pairs:])
-    turned = torch.stack([a * c - b * s, a * s + b * c], -1 if interleaved else -2).flatten(-2) * scale
-    out = torch.cat([turned.to(x.dtype), heads[..., 2 * pairs :]], -1)
+    turned = torch.stack([a * c - b * s, a * s + b * c], -1 if interleaved else -2).flatten(-2)
+    out = (torch.cat([turned, heads[..., 2 * pairs :].to(exact)], -1) * scale).to(x.dtype)
     return out.flatten(2) if x.dim() == 3 else out.transpose(1, 2).contiguous()
 
 

@@ -51,7 +51,6 @@ def attention(d: Draw) -> Arguments:
 
 def _rotated(d: Draw) -> tuple[InputRef, tuple[int, ...], int, int, int]:
     """What both forms of rotary embedding turn, with its shape, heads, sequence length and pairs."""
-    neural.only(d, dtypes.FLOATS)
     heads = d.pick("heads", _HEADS)
     d.scale_room(1 / (2 * heads))
     pairs = d.size("pairs", 1, _LONGEST_HEAD // 2)
@@ -64,6 +63,7 @@ def _rotated(d: Draw) -> tuple[InputRef, tuple[int, ...], int, int, int]:
 
 @rule("difftest.rotary_embedding.default")
 def rotary_embedding(d: Draw) -> Arguments:
+    neural.only(d, dtypes.FLOATS)
     x, shape, heads, length, pairs = _rotated(d)
     indexed = d.present("position_ids", 50)
     spare = d.pick("spare positions", (0, 0, 1, 5, 40))
@@ -84,6 +84,7 @@ def rotary_embedding(d: Draw) -> Arguments:
 
 @rule("difftest.contrib_rotary_embedding.default")
 def contrib_rotary_embedding(d: Draw) -> Arguments:
+    neural.only(d, (torch.float32, torch.float16, torch.bfloat16))  # all that the specification lists
     x, shape, heads, length, pairs = _rotated(d)
     # The specification calls the tables' length the longest sequence.
     table = max(length + d.pick("spare positions", (0, 0, 1, 5, 40)), 1), pairs

@@ -98,9 +98,11 @@ def bags(a: SimpleNamespace) -> None:
 
 
 @repairs("rotary_embedding contrib_rotary_embedding")
-def _positions(a: SimpleNamespace) -> None:
+def _rotary_tables(a: SimpleNamespace) -> None:
     if a.position_ids is not None:
         wrap(a.position_ids, len(a.cos))
+    for table in (a.cos, a.sin):  # no cosine or sine is larger, and so no product overflows before it is summed
+        _replace(table, ~table.isfinite() | (table.abs() <= 1), table.fmod(1))
 
 
 @repairs("grid_sampler grid_sampler_2d grid_sampler_3d")
