@@ -9,8 +9,16 @@ SUITE := $(PYTEST) --pyargs difftest.suite
 # A few operators of each family, for the backends that build.
 SAMPLE := add.Tensor remainder.Scalar gelu.default amin.default sum.dim_IntList addmm.default conv2d.default \
 	avg_pool2d.default layer_norm.default softmax.int cross_entropy_loss.default index_select.default
+# The optional backends' installations.
+OLDER_TORCH ?= 2.13.0
+OLDER := build/torch-$(OLDER_TORCH)
+MEGENGINE := build/megengine
+IREE := build/iree
+# MegEngine has no build for a later Python.
+PYTHON310 ?= $(shell python3.10 -c '' 2>/dev/null && echo python3.10 \
+	|| ls "$$(pyenv root 2>/dev/null)"/versions/3.10.*/bin/python 2>/dev/null | tail -n 1)
 
-.PHONY: run test test-quick test-all test-gpu lint clean
+.PHONY: run test test-quick test-all test-gpu test-versions test-megengine test-iree lint clean
 
 run: $(READY)
 	$(BIN)/difftest run --backend compiled --backend onnx --time 2m --no-known --exit-zero
@@ -27,6 +35,15 @@ test-quick: $(DEV)
 test-all: $(DEV)
 	$(PYTEST) tests
 	$(SUITE)
+
+test-versions: $(DEV) $(OLDER)/.ready
+	OLDER_TORCH_PYTHON=$(abspath $(OLDER)) $(PYTEST) tests/backends/test_versions.py
+
+test-megengine: $(DEV) $(MEGENGINE)/.ready
+	MEGENGINE_PYTHON=$(abspath $(MEGENGINE)) $(PYTEST) tests/backends/test_megengine.py
+
+test-iree: $(DEV) $(IREE)/.ready
+	PYTHONPATH=$(abspath $(IREE)) $(PYTEST) tests/backends/test_iree.py tests/backends/test_protocol.py -k iree
 
 # For a GPU machine that has the dependencies already: it installs nothing.
 test-gpu: build/tree
@@ -53,6 +70,26 @@ $(READY): pyproject.toml constraints.txt
 
 $(DEV): $(READY)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(OLDER)/.ready: constraints.txt
+	$(PYTHON) -m venv $(OLDER)
+	grep -v '^torch==' constraints.txt >$(OLDER)/constraints.txt
+	$(OLDER)/bin/python -m pip install --quiet --constraint $(OLDER)/constraints.txt \
+		torch==$(OLDER_TORCH) numpy onnx onnxruntime onnxscript
+	touch $@
+
+$(MEGENGINE)/.ready:
+	@test -n "$(PYTHON310)" || { echo "MegEngine needs Python 3.10; set PYTHON310 to one" >&2; exit 1; }
+	$(PYTHON310) -m venv $(MEGENGINE)
+	$(MEGENGINE)/bin/python -m pip install --quiet megengine==1.13.0 'numpy<2'
+	touch $@
+
+# Beside the virtual environment, so that `make test` stays as quick afterwards. torch and onnx bring what it needs.
+$(IREE)/.ready: constraints.txt | $(READY)
+	rm -rf $(IREE)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps --target $(IREE) \
+		iree-base-compiler iree-base-runtime
 	touch $@
 
 clean:

@@ -1,13 +1,16 @@
 """What every backend is."""
 
+import runpy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from difftest.core import source
 from difftest.core.case import Case
+from difftest.core.errors import UsageError
 from difftest.core.finding import Finding
 from difftest.core.record import Record
 from difftest.core.traits import Traits
@@ -15,6 +18,13 @@ from difftest.semantics import operators
 
 # What a case's function takes at one step: its input tensors, then its scalars.
 Arguments = Sequence[Any]
+# Shortcuts that torch may take on CUDA unless told not to. Left on, they would be blamed on the backend.
+CUDA_SHORTCUTS = (
+    (torch.backends.cuda.matmul, "allow_tf32"),
+    (torch.backends.cudnn, "allow_tf32"),
+    (torch.backends.cuda.matmul, "allow_fp16_reduced_precision_reduction"),
+    (torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction"),
+)
 
 
 class DidNotRun(Exception):
@@ -95,10 +105,17 @@ class Backend:
 
     name = ""
     traits = Traits()
-    # The distributions whose versions findings record, beside torch.
-    packages: Sequence[str] = ()
+    # The distributions whose versions findings record, beside torch. A mapping gives the versions itself.
+    packages: Collection[str] = ()
     # Where its bugs are reported.
     tracker = ""
+
+    @classmethod
+    def named(cls, name: str, variant: str = "") -> "Backend":
+        """What `--backend NAME:VARIANT` stands for, where `name` leads to this class."""
+        if variant:
+            raise UsageError(f"the backend {name} has no variants, so {name}:{variant} names none")
+        return cls()
 
     def operators(self) -> Collection[str] | None:
         """The operators that it is tested on; None for all."""
@@ -156,6 +173,10 @@ class Backend:
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         """`single` says whether `fn` returns one value rather than a sequence."""
         raise NotImplementedError
+
+    def run_script(self, path: Path) -> None:
+        """Run a reproducer or an attached script where it is meant to run, and raise what it raises."""
+        runpy.run_path(str(path), run_name="__main__")
 
     def attachments(
         self, finding: Finding, job: Job, outputs: Sequence[torch.Tensor | None], device: torch.device

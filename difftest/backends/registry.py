@@ -2,57 +2,106 @@
 
 import functools
 import importlib
+import os
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
+from difftest.backends import interpreter
 from difftest.backends.base import Backend
 from difftest.backends.compiled import Compiled
 from difftest.backends.eager import Eager
 from difftest.backends.kernels import Kernels
+from difftest.backends.megengine import MegEngine
 from difftest.backends.onnx import Onnx
+from difftest.backends.python import Python
 from difftest.core.errors import UsageError, first_line, unknown
 from difftest.core.loading import Location
 
 ENTRY_POINTS = "difftest.backends"
-_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-_BUILT_IN = ("eager", "compiled", "compiled-dynamic", "onnx", "onnx-dynamic", "cuda-ext")
+# Those that need nothing of this interpreter but our sources, and so run in any other.
+_TRAVELLING = ("eager", "compiled", "compiled-dynamic", "onnx", "onnx-dynamic", "iree", "iree-dynamic", "megengine")
+_BUILT_IN = (*_TRAVELLING, "cuda-ext")
 
 
 def names() -> list[str]:
-    return [*_BUILT_IN, *metadata.entry_points(group=ENTRY_POINTS).names]
+    return list(dict.fromkeys([*_BUILT_IN, *sorted(metadata.entry_points(group=ENTRY_POINTS).names)]))
+
+
+def compile_modes() -> list[str]:
+    return list(importlib.import_module("torch._inductor").list_mode_options())
 
 
 def portable(spec: str) -> str:
     """The same backend, named so that it is found from any folder."""
-    return str(Location.parse(spec)) if ".py" in spec else spec
+    if spec.startswith("python:"):
+        path, colon, rest = spec.removeprefix("python:").partition(":")
+        return f"python:{interpreter.find(path)}{colon}{rest}"
+    if _is_file(spec):
+        return str(Location.parse(spec))
+    return os.path.abspath(spec) if spec.endswith(".onnx") else spec
+
+
+def _is_file(spec: str) -> bool:
+    return ".py:" in spec or spec.endswith(".py")
 
 
 @functools.cache
 def load(spec: str) -> Backend:
-    """`NAME`, `NAME:VARIANT` or `FILE.py:NAME`."""
-    if ".py:" in spec or spec.endswith(".py"):
+    """`NAME`, `NAME:VARIANT`, `python:PATH[:NAME[:VARIANT]]`, `FILE.py:NAME` or `FILE.onnx`."""
+    name, _, variant = spec.partition(":")
+    if name == "python":
+        return _in_another_interpreter(*variant.partition(":")[::2])
+    if _is_file(spec):
         location = Location.parse(spec)
         backend = coerce(location.load(), f"{location.path.rpartition('/')[2]}:{location.name}")
         if type(backend) is Kernels and isinstance(location.load(), Mapping):
             backend.location = location
         return backend
-    name, _, variant = spec.partition(":")
+    if spec.endswith(".onnx"):
+        return coerce(importlib.import_module("difftest.backends.onnx_file").OnnxFile(spec), spec)
     if name in ("compiled", "compiled-dynamic"):
-        how: dict[str, Any] = {"mode": variant} if variant in _MODES else {"backend": variant or "inductor"}
+        is_mode = variant and variant in compile_modes()
+        how: dict[str, Any] = {"mode": variant} if is_mode else {"backend": variant or "inductor"}
         return Compiled(dynamic=name != "compiled", **how)
     if name in ("onnx", "onnx-dynamic"):
-        return Onnx(dynamic=name != "onnx", providers=variant.split(",") if variant else None)
-    if spec == "eager":
-        return Eager()
+        return Onnx.named(name, variant)
+    if name in ("iree", "iree-dynamic"):
+        return coerce(importlib.import_module("difftest.backends.iree").Iree.named(name, variant), spec)
+    if name == "megengine":
+        return MegEngine.named(name, variant)
+    if name == "eager":
+        return Eager.named(name, variant)
     if spec == "cuda-ext":
         return coerce(importlib.import_module("difftest.backends.cuda_ext").bundled(), spec)
-    for entry in metadata.entry_points(group=ENTRY_POINTS, name=spec):
-        try:
-            return coerce(entry.load(), spec)
-        except ImportError as error:
-            raise UsageError(f"the backend {spec} failed to load: {first_line(error)}") from error
-    raise unknown("backend", spec, names(), f"Choose from {', '.join(names())}, or give FILE.py:NAME.")
+    for entry in metadata.entry_points(group=ENTRY_POINTS, name=name):
+        return _published(entry, variant, spec)
+    advice = f"Choose from {', '.join(names())}, or give python:PATH or FILE.py:NAME."
+    raise unknown("backend", spec, names(), advice)
+
+
+def _in_another_interpreter(path: str, spec: str) -> Backend:
+    name, _, variant = (spec or "eager").partition(":")
+    if not path:
+        raise UsageError("say which interpreter to use, as python:PATH or python:PATH:compiled")
+    if name not in _TRAVELLING:
+        raise unknown("backend for another interpreter", name, _TRAVELLING, f"Choose from {', '.join(_TRAVELLING)}.")
+    return MegEngine(variant or "eager", python=path) if name == "megengine" else Python(path, load(spec or name))
+
+
+def _published(entry: metadata.EntryPoint, variant: str, spec: str) -> Backend:
+    try:
+        thing = entry.load()
+        if isinstance(thing, type) and issubclass(thing, Backend):
+            return coerce(thing.named(entry.name, variant), spec)
+    except UsageError:
+        raise
+    except Exception as error:
+        home = f" of {entry.dist.name}" if entry.dist else ""
+        raise UsageError(f"the backend {entry.name}{home} failed to load: {first_line(error)}") from error
+    if variant:
+        raise UsageError(f"the backend {entry.name} has no variants, so {spec} names none")
+    return coerce(thing, spec)
 
 
 def coerce(thing: object, name: str = "kernels") -> Backend:

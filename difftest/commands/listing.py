@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 
+import torch
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -10,7 +11,7 @@ from rich.text import Text
 from difftest import corpus as corpora
 from difftest.backends import registry
 from difftest.core import dtypes, loading
-from difftest.core.errors import UsageError
+from difftest.core.errors import UsageError, first_line
 from difftest.engine import devices
 from difftest.report import corpus as corpus_view
 from difftest.strategies import catalogue
@@ -42,12 +43,20 @@ def backends(device_name: str, console: Console) -> None:
         try:
             backend = registry.load(name)
             backend.available(device)
-        except UsageError as error:
-            table.add_row(Text(name), Text(str(error), "yellow"))
-        else:
-            found = devices.environment(device, backend.packages)
+        except Exception as error:  # one package's broken backend must not hide the others
             table.add_row(
-                Text(name),
-                ", ".join(f"{key} {found[key]}" for key in ("torch", *backend.packages) if key in found),
+                Text(name), Text(str(error) if isinstance(error, UsageError) else first_line(error), "yellow")
             )
+        else:
+            table.add_row(Text(name), Text(devices.versions(device, backend.packages)))
     console.print(table)
+    compilers = ", ".join([*registry.compile_modes(), *torch.compiler.list_backends()])
+    forms = Table("also", "", box=None, pad_edge=False)
+    forms.add_row("compiled:NAME", Text(f"a mode or a backend of torch.compile: {compilers}"))
+    forms.add_row("onnx:PROVIDER", "an execution provider of ONNX Runtime")
+    forms.add_row("megengine:MODE", "under jit.trace: trace or symbolic")
+    forms.add_row("python:PATH", "eager in another interpreter; python:PATH:compiled, python:PATH:onnx and so on")
+    forms.add_row("FILE.py:NAME", "a backend of your own, or a dict of kernels")
+    forms.add_row("FILE.onnx", "an ONNX model")
+    console.print()
+    console.print(forms)

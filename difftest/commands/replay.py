@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from difftest.core import loading
@@ -22,6 +23,8 @@ from difftest.engine.trials import Trial
 from difftest.report import terminal
 from difftest.strategies.generators import Drawn
 
+_WORDS = {"fail": ("still fails", "bold red"), "pass": ("passes", "bold green")}
+
 
 def replay(path: Path, backends: Sequence[str], device: str | None, timeout: float, console: Console) -> int:
     path = find(path)
@@ -30,14 +33,19 @@ def replay(path: Path, backends: Sequence[str], device: str | None, timeout: flo
     if finding.case is None:
         raise UsageError(f"{finding.id} cannot be replayed: {finding.caveat or 'its function is not in a file'}")
     terminal.show_finding(finding, console, path if path.is_dir() else path.parent)
-    verdicts = []
-    for spec in [*backends] or [""]:
-        verdicts.append(verdict := judge(finding, spec, device, timeout))
-        word = {"fail": ("still fails", "bold red"), "pass": ("passes", "bold green")}.get(
-            verdict.status, ("was not judged", "bold yellow")
-        )
-        console.print(Text.assemble(f"On {spec or finding.backend} it ", word, f".\n{verdict}"), soft_wrap=True)
-    statuses = {verdict.status for verdict in verdicts}
+    # Whatever is wrong with the last backend is said before time is spent on the first.
+    labs = {spec: _labs(finding, spec, device)["replay"] for spec in [*backends] or [""]}
+    statuses, table = set(), Table("backend", "versions", "the finding", box=None, pad_edge=False)
+    for spec, lab in labs.items():
+        verdict, name = judge(finding, spec, device, timeout), spec or finding.backend
+        word = _WORDS.get(verdict.status, ("was not judged", "bold yellow"))
+        versions = devices.versions(lab.device, lab.backend.packages)
+        console.print(Text.assemble(f"On {name} it ", word, f", with {versions}.\n{verdict}"), soft_wrap=True)
+        table.add_row(Text(name, overflow="fold"), Text(versions), Text(*word))
+        statuses.add(verdict.status)
+    if len(labs) > 1:
+        console.print()
+        console.print(table)
     return 1 if "fail" in statuses else 0 if statuses == {"pass"} else 3
 
 

@@ -2,22 +2,15 @@
 
 import contextlib
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from typing import Any
 
 import torch
 
+from difftest.backends.base import CUDA_SHORTCUTS
 from difftest.core.errors import UsageError, first_line
 from difftest.core.version import VERSION
-
-# Shortcuts that torch may take on CUDA unless told not to. Left on, they would be blamed on the backend.
-_PINNED = (
-    (torch.backends.cuda.matmul, "allow_tf32"),
-    (torch.backends.cudnn, "allow_tf32"),
-    (torch.backends.cuda.matmul, "allow_fp16_reduced_precision_reduction"),
-    (torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction"),
-)
 
 
 def parse(text: str | torch.device) -> torch.device:
@@ -43,7 +36,7 @@ def spread(device: torch.device, worker: int) -> None:
 
 @contextlib.contextmanager
 def pinned(device: torch.device) -> Iterator[None]:
-    saved = [(owner, name, getattr(owner, name)) for owner, name in _PINNED] if device.type == "cuda" else []
+    saved = [(owner, name, getattr(owner, name)) for owner, name in CUDA_SHORTCUTS] if device.type == "cuda" else []
     for owner, name, _ in saved:
         setattr(owner, name, False)
     try:
@@ -64,15 +57,24 @@ def poisoned(device: torch.device) -> bool:
     return False
 
 
+def versions(device: torch.device, packages: Iterable[str]) -> str:
+    """Of what a backend runs on, in one line."""
+    found = environment(device, packages)
+    names = packages if isinstance(packages, Mapping) else ("torch", *packages)
+    return ", ".join(f"{name} {found[name]}" for name in names if name in found)
+
+
 def environment(device: torch.device, packages: Iterable[str]) -> dict[str, Any]:
     found: dict[str, Any] = {"difftest": VERSION, "python": platform.python_version()}
     found["torch"] = str(torch.__version__)
+    if isinstance(packages, Mapping):  # of another interpreter
+        found |= {f"reference {name}": found[name] for name in packages if name in found} | dict(packages)
     for name in packages:
         with contextlib.suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name)
+            found[name] = found.get(name) or metadata.version(name)
     found |= {"platform": f"{platform.system()} {platform.machine()}", "device": str(device)}
     found["vector_width"] = torch.backends.cpu.get_cpu_capability()
     if device.type == "cuda":
         found |= {"gpu": torch.cuda.get_device_name(device), "cuda": torch.version.cuda}
-        found["switched_off"] = sorted({name for _, name in _PINNED})
+        found["switched_off"] = sorted({name for _, name in CUDA_SHORTCUTS})
     return found

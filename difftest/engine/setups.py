@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from difftest.backends import Backend, Compiled, Eager, Extension, Kernels, Onnx, registry
+from difftest.backends import Backend, Compiled, Eager, Extension, Kernels, MegEngine, Onnx, Python, registry
 from difftest.core import literals, loading
 from difftest.core.case import Case
 from difftest.core.errors import UsageError
 from difftest.engine import stored
 
-_CLASSES: dict[str, type[Backend]] = {kind.__name__: kind for kind in (Compiled, Eager, Onnx)}
+_CLASSES: dict[str, type[Backend]] = {kind.__name__: kind for kind in (Compiled, Eager, MegEngine, Onnx)}
 
 
 def of(backend: Backend, op: str) -> dict[str, Any]:
@@ -24,10 +24,12 @@ def of(backend: Backend, op: str) -> dict[str, Any]:
                 "gradients": backend.always_gradients,
             }
             return {"kernel": stored.encode_target(kernel), "refuses": refuses, **how}
+        if isinstance(backend, Python):
+            return {"python": backend.executable, "of": inner} if (inner := of(backend.backend, op)) else {}
         if type(backend) in _CLASSES.values():
             settings = {k: v if isinstance(v, Mapping) else literals.to_json(v) for k, v in backend.settings().items()}
             return {"class": type(backend).__name__, "settings": settings}
-        if backend.name in registry.names():
+        if backend.name.partition(":")[0] in registry.names():
             return {"spec": backend.name}
     return {}
 
@@ -40,6 +42,8 @@ def _plain(backend: Kernels) -> bool:
 def backend(setup: Mapping[str, Any], case: Case) -> Backend:
     if "spec" in setup:
         return registry.load(setup["spec"])
+    if "python" in setup:
+        return Python(setup["python"], backend(setup["of"], case))
     if "class" in setup:
         settings = {k: v if k == "options" else literals.from_json(v) for k, v in setup["settings"].items()}
         return _CLASSES[setup["class"]](**settings)

@@ -1,0 +1,36 @@
+"""Runs MegEngine programs. They come as text, from `backends.megengine.program`."""
+
+from __future__ import annotations
+
+import importlib
+import platform
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_programs: dict[int, dict[str, Any]] = {}
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """An `AsyncError` says only that its cause is the error."""
+    chain = [error, *filter(None, [error.__cause__])]
+    return {"chain": [(type(one).__name__, str(one)) for one in chain]}
+
+
+def versions() -> dict[str, str]:
+    version = importlib.import_module("megengine").__version__
+    return {"python": platform.python_version(), "megengine": str(version), "numpy": np.__version__}
+
+
+def define(number: int, text: str, released: Sequence[int]) -> None:
+    for old in released:
+        _programs.pop(old, None)
+    _programs[number] = {"__name__": "program"}
+    exec(compile(text, "<program>", "exec"), _programs[number])
+
+
+def run(number: int, function: str, given: Sequence[Any]) -> list[Any]:
+    scope = _programs[number]
+    arrays = [np.frombuffer(raw, kind).reshape(shape).copy() for kind, shape, raw in given]
+    return [(one.dtype.name, one.shape, one.tobytes()) for one in scope["run"](scope[function], arrays)]

@@ -1,0 +1,154 @@
+"""MegEngine, in an interpreter of its own. Each operator is translated into a call of its functional API."""
+
+import functools
+import importlib.util
+import os
+import shutil
+import sys
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from difftest.backends import interpreter
+from difftest.backends.base import Backend, Job, Script
+from difftest.backends.gradients import with_backward
+from difftest.backends.interpreter import Foreign, InterpreterDied
+from difftest.backends.megengine import scripts
+from difftest.backends.megengine.operands import TRANSLATORS, need
+from difftest.backends.megengine.program import MODES, Program, translate, with_imports
+from difftest.core import tensors
+from difftest.core.case import Case
+from difftest.core.errors import UsageError, first_line, unknown
+from difftest.core.finding import Finding
+from difftest.core.traits import Traits
+
+_GUEST = "megengine"
+_ADVICE = (
+    "MegEngine needs Python 3.10 or earlier: python3.10 -m venv DIR && DIR/bin/pip install megengine 'numpy<2'. "
+    f"Then set {scripts.VARIABLE}=DIR, or use python:DIR:megengine."
+)
+
+
+class MegEngine(Backend):
+    """`mode` is "eager", or "trace" or "symbolic" for `jit.trace`. `python` is the interpreter that has MegEngine."""
+
+    traits = Traits(strides=False, mutation=False, aliasing=False)
+    tracker = "MegEngine/MegEngine"
+
+    def __init__(self, mode: str = "eager", *, python: str | os.PathLike[str] | None = None) -> None:
+        if mode not in MODES:
+            raise unknown("mode of MegEngine", mode, MODES, f"Choose from {', '.join(MODES)}.")
+        self.mode, self.python = mode, None if python is None else os.fspath(python)
+        self.name = (f"python:{python}:" if python else "") + "megengine" + ("" if mode == "eager" else f":{mode}")
+        self._found: dict[str, str] = {}
+
+    @classmethod
+    def named(cls, name: str, variant: str = "") -> "MegEngine":
+        return cls(variant or "eager")
+
+    @functools.cached_property
+    def executable(self) -> str:
+        here = sys.executable if importlib.util.find_spec("megengine") else None
+        path = self.python or os.environ.get(scripts.VARIABLE) or here or shutil.which("python3.10")
+        if not path:
+            raise UsageError(f"{self.name} cannot run: {_ADVICE}")
+        return interpreter.find(path)
+
+    def settings(self) -> dict[str, Any]:
+        return ({} if self.mode == "eager" else {"mode": self.mode}) | ({"python": self.python} if self.python else {})
+
+    def operators(self) -> Collection[str]:
+        return list(TRANSLATORS)
+
+    def wants(self, case: Case) -> bool:
+        try:
+            translate(case)
+        except NotImplementedError:
+            return False
+        return True
+
+    def available(self, device: torch.device) -> None:
+        if device.type != "cpu":
+            raise UsageError(f"{self.name} cannot run on {device}: it is tested on the CPU only")
+        path = self.executable
+        try:
+            self.packages = self._found = self._found or interpreter.versions(path, _GUEST)
+        except (Foreign, InterpreterDied, UsageError) as error:
+            why = f"{path} did not start" if isinstance(error, UsageError) else f"in {path}, {first_line(error)}"
+            raise UsageError(f"{self.name} cannot run: {why}. {_ADVICE}") from error
+
+    def notes(self) -> Sequence[str]:
+        return [f"it runs on {', '.join(f'{name} {version}' for name, version in self._found.items())}"]
+
+    def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
+        return _Built(translate(job.case), self, job.function(device))
+
+    def layers(self) -> Sequence[tuple[str, Backend | None]]:
+        tracing = [("jit.trace", MegEngine(python=self.executable))] if self.mode != "eager" else []
+        return (*tracing, ("MegEngine's operators", None))
+
+    def script(self, case: Case, device: torch.device, single: bool) -> Script:
+        self.available(device)
+        return scripts.beside_torch(translate(case), self.mode, self.executable, self._found["megengine"], single)
+
+    def run_script(self, path: Path) -> None:
+        if path.name == scripts.ALONE:
+            interpreter.run_script(self.executable, path)
+        else:
+            super().run_script(path)
+
+    def attachments(
+        self, finding: Finding, job: Job, outputs: Sequence[torch.Tensor | None], device: torch.device
+    ) -> dict[str, bytes]:
+        arrays = [_array(value) for value in finding.sample.values]
+        return scripts.alone(translate(job.case), self.mode, arrays, outputs, finding.verdict.evidence)
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    """Translations take int64 only for labels and lengths, which int32 holds."""
+    return tensors.snapshot(tensor.int() if tensor.dtype is torch.int64 else tensor).numpy()
+
+
+def _has_subnormal(tensor: torch.Tensor) -> bool:
+    return tensor.dtype is torch.float32 and bool(
+        ((tensor != 0) & (tensor.abs() < torch.finfo(tensor.dtype).smallest_normal)).any()
+    )
+
+
+class _Built:
+    def __init__(self, program: Program, backend: MegEngine, eager: Callable[..., Any]) -> None:
+        self._program, self._backend, self._eager = program, backend, eager
+        self._define()
+
+    def _define(self) -> None:
+        self._guest = interpreter.running(self._backend.executable, _GUEST)
+        self._number, text = next(self._guest.numbers), with_imports(self._program.lines(self._backend.mode))
+        self._guest.ask("define", self._number, text, self._guest.take_released())
+        weakref.finalize(self, self._guest.released.append, self._number)
+
+    def __call__(self, *arguments: Any) -> Any:
+        given, program = arguments[: len(self._program.parameters)], self._program
+        for limit in program.limits:
+            need(not limit.exceeded(given[limit.index].detach()), limit.what)
+        # It runs the CPU with subnormals flushed to zero, which would otherwise be a finding of every operator.
+        need(not any(map(_has_subnormal, given)), "subnormals")
+        outputs = self._run("fn", given)
+        if any(output.dtype is torch.float32 and not output.all() for output in outputs):
+            with torch.random.fork_rng(devices=[]):
+                expected = self._eager(*map(tensors.snapshot, given), *arguments[len(given) :])
+            need(not any(map(_has_subnormal, tensors.flatten(expected))), "subnormals")
+        inputs = [given[index] for index in program.differentiated]
+        outputs[:1] = with_backward(inputs, outputs[:1], lambda upstream: self._run("backward", [*given, *upstream]))
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _run(self, function: str, given: Sequence[Any]) -> list[torch.Tensor]:
+        if self._guest.closed:
+            self._define()
+        # As bytes, since one NumPy cannot read the other's pickles.
+        sent = [(array.dtype.name, array.shape, array.tobytes()) for array in map(_array, given)]
+        returned = self._guest.ask("run", self._number, function, sent)
+        return [tensors.from_bytes(raw, getattr(torch, kind), shape) for kind, shape, raw in returned]
