@@ -8,6 +8,7 @@ from hypothesis.strategies import SearchStrategy
 
 from difftest.backends.base import Backend
 from difftest.backends.kernels import Refusals
+from difftest.core import amounts
 from difftest.core.errors import UsageError
 from difftest.core.leeway import Leeway
 from difftest.core.verdict import Verdict
@@ -77,6 +78,9 @@ def compare(
     like: Any = None,
     kwargs: Mapping[str, Any] | None = None,
     device: torch.device | str | None = None,
+    search: bool = True,
+    time: float | str = "5m",
+    out: Paths | None = None,
     isolate: bool = False,
     writes: Positions = (),
     clobbers: Positions = (),
@@ -91,13 +95,16 @@ def compare(
 ) -> Verdict:
     """Judge exactly this call: of an operator, function or module on `backend`, or of a kernel against `like`.
 
-    The arguments are left as they are. Gradients are judged for those that require them.
+    The arguments are left as they are. Gradients are judged for those that require them. Where a module or function
+    fails, or is too deep to be judged whole, its calls are searched for up to `time` more, unless `search` is false.
+    The verdict's `cause` is then the first place that goes wrong, with a reproducer under `out`.
     """
-    subject = subjects.Subject.of(target, like, backend, refuses, gradients=True)
+    seconds = amounts.seconds("time", str(time)) if search else 0.0
+    subject = subjects.Subject.of(target, like, backend, refuses, gradients=True).as_called_here()
     leeway = Leeway.of(precision, slack, values, strict, rtol, atol, oracle)
     calling = Conventions(subject, _listed(writes), _listed(clobbers))
-    search = checking.Search(subject, calling, public.scope(gradients=True), leeway, device, isolate=isolate)
-    return search.of_call(args, kwargs or {})
+    judging = checking.Search(subject, calling, public.scope(gradients=True), leeway, device, isolate=isolate, out=out)
+    return judging.of_call(args, kwargs or {}, seconds)
 
 
 def _listed(given: Positions) -> Sequence[str | int]:

@@ -73,7 +73,9 @@ def run(
     ] = None,
     cases: Annotated[int | None, _option("--cases", "N", "Signatures for each operator and backend.")] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Default: a new one.")] = None,
-    max_calls: Annotated[int | None, _option("--max-calls", "N", "Also test programs of up to N calls. Default: 1.")] = None,
+    max_calls: Annotated[
+        int | None, _option("--max-calls", "N", "Also test programs of up to N calls. Default: 1.")
+    ] = None,
     jobs: Annotated[int | None, _option("--jobs", "N", "Workers. Default: one for each core.")] = None,
     timeout: Annotated[str | None, _option("--timeout", "30s", "For one run, after which it is a hang.")] = None,
     memory: Annotated[
@@ -162,6 +164,34 @@ def replay(
     from difftest.commands import replay as command
 
     _exit(command.replay(finding, backend or [], device, seconds, _console()))
+
+
+@app.command()
+def reduce(
+    name: Annotated[
+        str,
+        typer.Argument(metavar="FILE.py:NAME", help="(model, args[, kwargs]), or a function that returns that."),
+    ],
+    backend: Annotated[str, _option("--backend", "NAME|FILE.py:NAME|FILE.onnx", "Default: compiled.")] = "compiled",
+    device: Annotated[str | None, _option("--device", "DEVICE", "Default: where the arguments are.")] = None,
+    autocast: Annotated[str | None, _option("--autocast", "DTYPE", "Run it under autocast.")] = None,
+    no_grad: Annotated[bool, _option("--no-grad", None, "Build it for inference, as under torch.no_grad().")] = False,
+    isolate: Annotated[bool, _option("--isolate", None, "Run it in a worker, to survive a crash.")] = False,
+    precision: Annotated[
+        Many, _option("--precision", "[FOR=]NAME", "Allow rounding as in tf32, float16 or bfloat16.")
+    ] = None,
+    slack: Annotated[Many, _option("--slack", "[FOR=]FACTOR", "Widen the budget.")] = None,
+    imports: Imports = None,
+    time: Annotated[str, _option("--time", "90s|10m|8h", "For the search. Default: 5m.")] = "5m",
+    out: Annotated[Path | None, _option("--out", "DIR", "Default: difftest-out/compare.")] = None,
+) -> None:
+    """Say whether a model's difference is rounding or a bug, and reduce a bug to a few lines."""
+    seconds = amounts.seconds("--time", time)
+    leeway = options.settings({"precision": precision or [], "slack": slack or []}).get("leeway", {})
+    from difftest.commands import reduce as command
+
+    how = (device, autocast, no_grad, isolate, leeway, imports or [], seconds, out)
+    _exit(command.reduce(name, backend, *how, _console()))
 
 
 @app.command()

@@ -92,7 +92,7 @@ def test_the_verdict_says_whether_the_backend_is_right(name):
     got = directly(backend, function, args)
     correct = got.dtype == right.dtype and torch.allclose(got.double(), right.double(), 1e-5, equal_nan=True)
     correct = correct and (right.is_floating_point() or torch.equal(got, right))
-    assert difftest.compare(function, *args, backend=backend).status == ("pass" if correct else "fail")
+    assert difftest.compare(function, *args, backend=backend, search=False).status == ("pass" if correct else "fail")
 
 
 def shared(group):
@@ -108,7 +108,7 @@ def verdict_on(case):
     args = case.args()
     if case.needs == "gradient":
         args[0].requires_grad_()
-    return difftest.compare(case.fn, *args, backend=case.backend, isolate=case.needs == "crash")
+    return difftest.compare(case.fn, *args, backend=case.backend, isolate=case.needs == "crash", search=False)
 
 
 def stands(case):

@@ -116,6 +116,10 @@ def custom_operator(thing: object) -> OpOverload | None:
     return thing._opoverload if isinstance(thing, CustomOpDef) else None
 
 
+def is_compiled_module(thing: object) -> bool:
+    return isinstance(thing, torch.nn.Module) and "_orig_mod" in thing._modules
+
+
 def defining_function(thing: object) -> object:
     """The function that `torch.library.custom_op` wrapped, which says where it lives; else the thing itself."""
     return thing._init_fn if isinstance(thing, CustomOpDef) else thing

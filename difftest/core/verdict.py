@@ -1,6 +1,7 @@
 """A verdict: what one check came to, with its evidence."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 STATUSES = ("pass", "fail", "unsupported", "invalid", "undecided")
@@ -44,6 +45,17 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
+class Cause:
+    """Where a user's model first goes wrong. What could not be learnt stays empty."""
+
+    module: str = ""  # such as "layer1.0.conv2 (Conv2d)"
+    source: str = ""  # "FILE:LINE"
+    ops: tuple[str, ...] = ()  # the calls that are left once it is reduced
+    reproducer: Path | None = None  # in the finding's folder
+    rows: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # all of it, as labelled lines
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """`status` is "pass", "fail", "unsupported", "invalid" or "undecided". A failure has a `kind`."""
 
@@ -56,6 +68,7 @@ class Verdict:
     evidence: Evidence = field(default=Evidence(), repr=False)
     # The largest share of its budget that an element used.
     used: float = field(default=0.0, repr=False)
+    cause: Cause | None = None
 
     def __bool__(self) -> bool:
         """True only for a pass, so that `assert difftest.compare(...)` means what it says."""
@@ -70,6 +83,7 @@ class Verdict:
                 f"  {row.label:{width}}  {row.backend_ulps:10.3g}  {row.eager_ulps:10.3g}  {row.budget_ulps:10.3g}"
                 for row in self.accuracy
             ]
+        lines += [f"  {label:<10}{text}" for label, text in (self.cause.rows if self.cause else ())]
         return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
 
 

@@ -14,17 +14,19 @@ import hypothesis
 import torch
 from hypothesis.strategies import SearchStrategy
 
-from difftest.backends import Kernels
+from difftest.backends import Backend, Kernels
 from difftest.core import amounts, tensors
-from difftest.core.case import Case, Values
+from difftest.core.case import Case, Function, Values
 from difftest.core.errors import Mismatch, NothingJudged, UsageError
 from difftest.core.finding import Finding, Sample
 from difftest.core.leeway import Leeway
 from difftest.core.summary import Summary
 from difftest.core.verdict import Verdict
 from difftest.engine import conventions, devices, investigation, processes, settings, setups, store, stored
+from difftest.engine.bench import Bench
 from difftest.engine.campaign import Campaign
 from difftest.engine.conventions import Conventions, Given
+from difftest.engine.diagnosis import Diagnosis
 from difftest.engine.lab import Lab
 from difftest.engine.pools import Inline
 from difftest.engine.sandbox import InProcess, Limits, Sandbox
@@ -53,22 +55,28 @@ class Search:
         seed: int = 0,
         isolate: bool = False,
         out: Any = None,
+        imports: Sequence[str] = (),
     ) -> None:
         self._subject, self._backend = subject, subject.backend
         self._scope = settings.scope_for(subject.backend, scope)
         self._device = None if device is None else devices.parse(device)
         self._seed, self._isolate, self._out = seed, isolate, out
-        self._conventions = calling
+        self._conventions, self._imports = calling, imports
         self._leeway = replace(leeway, clobbers=calling.clobbered)
         # Autograd forbids writing to what it differentiates by.
         gradients = self._scope.gradients and not calling.clobbered
         self._scope = replace(self._scope, written=frozenset((*calling.clobbered, *calling.blank)), gradients=gradients)
 
-    def of_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Verdict:
+    def of_call(self, args: Sequence[Any], kwargs: Mapping[str, Any], seconds: float = 0.0) -> Verdict:
+        """`seconds` are for searching inside a module or function, once it has been judged whole."""
         case, values = self._conventions.adapted(self._example((tuple(args), dict(kwargs))))
         with self._worker() as worker:
             result = worker.bench(self._backend.name).one(self._trial(Drawn(self._subject.op, case), values))
         verdict = result.last
+        # A kernel stands for its reference as a whole, so it has no calls to search among.
+        if seconds and isinstance(self._subject.target, Function) and not isinstance(self._backend, Kernels):
+            device, out = self._device or tensors.CPU, self._root("compare")
+            verdict = Diagnosis(self._bench, self._backend, self._scope, device, seconds, out).of(case, values, verdict)
         info = settings.info(self._backend, [])
         notes = [
             *info.notes,
@@ -202,10 +210,15 @@ class Search:
         return result.failures
 
     @contextlib.contextmanager
-    def _worker(self, generator: Generator | None = None) -> Iterator[Worker]:
-        backend, device = self._backend, self._device or tensors.CPU
+    def _bench(self, backend: Backend, generator: Generator | None) -> Iterator[Bench]:
+        with self._worker(generator, backend) as worker:
+            yield worker.bench(backend.name)
+
+    @contextlib.contextmanager
+    def _worker(self, generator: Generator | None = None, backend: Backend | None = None) -> Iterator[Worker]:
+        backend, device = backend or self._backend, self._device or tensors.CPU
         backend.prepare(device)
-        setup = setups.of(backend, self._subject.op)
+        setup = setups.of(backend, self._subject.op) | ({"imports": list(self._imports)} if self._imports else {})
         lab = Lab(
             backend,
             device,
@@ -216,7 +229,10 @@ class Search:
         )
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.random.fork_rng(devices=[]))
+            stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
+            if backend.traits.autocast:  # it is switched on for each run, and the reference must be free of it
+                stack.enter_context(torch.autocast(device.type, enabled=False))
             stack.enter_context(devices.pinned(device))
             stack.enter_context(warnings.catch_warnings(action="ignore"))
             if not self._isolate:
@@ -232,11 +248,13 @@ class Search:
                 stack.enter_context(contextlib.closing(Sandbox(lambda: {backend.name: lab}, device, scratch, Limits())))
             )
 
+    def _root(self, name: str) -> Path:
+        return Path(os.fspath(self._out)) if self._out else store.ROOT / name
+
     def _mismatch(self, finding: Finding, counts: Counter[str]) -> Mismatch:
         folder = None
         try:
-            root = Path(os.fspath(self._out)) if self._out else store.ROOT / "check"
-            folder = store.write_finding(root / "findings", finding).resolve()
+            folder = store.write_finding(self._root("check") / "findings", finding).resolve()
         except OSError as error:
             finding = replace(finding, caveat=f"the reproducer could not be written: {error}")
         lines = [

@@ -1,16 +1,17 @@
 """What `check` or `compare` was asked to test, and the conventions by which a kernel is called."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from difftest.backends import Backend, Kernels, registry
+from difftest.backends import Backend, Compiled, Kernels, registry
 from difftest.backends.kernels import Refusals
 from difftest.core import internals
 from difftest.core.case import Function
 from difftest.core.errors import UsageError, unknown
+from difftest.semantics import operators
 from difftest.semantics.own_operators import OWN_OPERATORS
 from difftest.strategies import examples, public
 
@@ -19,9 +20,15 @@ def _target(given: Any) -> str | Function:
     given = internals.custom_operator(given) or given
     if isinstance(given, str | internals.OpOverload | internals.OpOverloadPacket):
         return public.operator_name(given)
+    if internals.is_compiled_module(given):
+        raise UsageError(
+            "this module has been through torch.compile, so there is no eager to compare it with. Pass the module "
+            "itself, and your settings as backend=difftest.backends.Compiled(mode=..., options=...)."
+        )
     if not callable(given):
         raise UsageError(f"{given!r} is neither an operator nor a function")
-    return next((name for name, own in OWN_OPERATORS.items() if own is given), None) or Function.of(given)
+    with torch.inference_mode(False):  # or a module's copy would hold tensors that can never be written
+        return next((name for name, own in OWN_OPERATORS.items() if own is given), None) or Function.of(given)
 
 
 @dataclass
@@ -48,6 +55,16 @@ class Subject:
         )
         kernels.always_gradients = bool(gradients)
         return cls(reference, kernels, target)
+
+    def as_called_here(self) -> "Subject":
+        """With the caller's `torch.no_grad()` and autocast, under which a compiler makes other code."""
+        module, backend = operators.callee(self.target), self.backend
+        if isinstance(module, torch.nn.Module) and not torch.is_grad_enabled():
+            module.requires_grad_(False)  # it is our own copy
+        kinds = [kind for kind in ("cuda", "xpu", "mps", "cpu") if torch.is_autocast_enabled(kind)]
+        if kinds and type(backend) is Compiled and not backend.autocast:
+            backend = Compiled(**backend.settings(), autocast=torch.get_autocast_dtype(kinds[0]))
+        return replace(self, backend=backend)
 
     @property
     def op(self) -> str:

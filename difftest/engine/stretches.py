@@ -1,0 +1,55 @@
+"""Stretches: a few of a traced model's calls, to be judged alone on their real arguments."""
+
+from collections.abc import Iterator, Sequence
+
+from difftest.engine.tracing import Trace
+
+# Places in the trace, in order.
+Stretch = tuple[int, ...]
+# Room for a call with several operands, each of which has come through a few views.
+_MOST_AROUND = 16
+# Longer than the patterns that compilers match, of which attention written out is about the longest.
+WINDOW = 24
+
+
+def pairs(trace: Trace) -> list[Stretch]:
+    """Each computing call, with the computing calls that feed it and the views and casts between.
+
+    So every two calls that could fuse share a stretch, and none is long enough for the budget to lose its power.
+    """
+    found: list[Stretch] = []
+    covered: set[int] = set()
+    for last in reversed(range(len(trace))):
+        if last in covered and not trace.traced[last].computes:
+            continue
+        kept, edge = {last}, [*trace.graph.feeders[last]]
+        while edge and len(kept) < _MOST_AROUND:
+            index = edge.pop(0)
+            kept.add(index)
+            edge += [] if trace.traced[index].computes else trace.graph.feeders[index]
+        covered |= kept
+        found.append(tuple(sorted(kept)))
+    return found[::-1]
+
+
+def windows(trace: Trace) -> list[Stretch]:
+    """Runs of calls in the order in which they were made, each overlapping the next by half."""
+    starts = range(0, max(len(trace) - WINDOW // 2, 1), WINDOW // 2)
+    return [tuple(range(start, min(start + WINDOW, len(trace)))) for start in starts]
+
+
+def whole(trace: Trace) -> list[Stretch]:
+    return [tuple(range(len(trace)))] if len(trace) > WINDOW else []
+
+
+def shorter(stretch: Stretch) -> Iterator[Sequence[Stretch]]:
+    """Rounds of candidates, the boldest first. Where building is the cost, a round is one build."""
+    count = len(stretch)
+    if count <= WINDOW // 2:
+        runs = [stretch[start : start + size] for size in (1, 2, 3) for start in range(count - size + 1)]
+        yield [run for run in runs if len(run) < count]
+    else:
+        for size in (count // 2, count * 3 // 4):
+            yield [stretch[start : start + size] for start in (0, (count - size) // 2, count - size)]
+    step = max(count // 8, 1)
+    yield [stretch[:start] + stretch[start + step :] for start in range(0, count, step) if count > step]
