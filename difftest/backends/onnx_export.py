@@ -60,7 +60,9 @@ class Exporter:
         try:
             if traced is None or isinstance(traced, Exception):  # the exporter has a second way to trace
                 return self.one(job)
-            return self._exported(onnx_private.translate(traced, self._opset(job.case), self.optimize), traced.graph)
+            names = [node.name for node in traced.graph.find_nodes(op="placeholder")]
+            model = onnx_private.translate(traced, self._opset(job.case), self.optimize)
+            return self._exported(model, traced.graph, names)
         except Exception as error:
             return error
 
@@ -75,7 +77,8 @@ class Exporter:
         remember = _SHORT_CUT.is_set() and _is_aten(case)
         with onnx_private.remembered_tables(self._opset(case)) if remember else contextlib.nullcontext():
             program: Any = torch.onnx.export(self._module(case), example, verbose=False, **keywords)
-        return self._exported(program.model_proto, program.exported_program.graph)
+        traced = program.exported_program
+        return self._exported(program.model_proto, traced.graph, traced.graph_signature.user_inputs)
 
     def script(self, case: Case) -> list[str]:
         """A reproducer's lines that bind `program` to the export of `fn`."""
@@ -109,8 +112,8 @@ class Exporter:
             operators.reshapes_in_place(op) or (self.dynamic and operators.stem(op) in _RECURRENT) for op in case.ops
         )
 
-    def _exported(self, model: Any, graph: torch.fx.Graph) -> Exported:
-        return Exported(model, Guards(graph, [item.name for item in model.graph.input]) if self.dynamic else None)
+    def _exported(self, model: Any, graph: torch.fx.Graph, inputs: Sequence[str]) -> Exported:
+        return Exported(model, Guards(graph, inputs) if self.dynamic else None)
 
     def _opset(self, case: Case) -> int | None:
         return self.opset or max((form.opset for form in onnx_forms.of(case, None).values()), default=0) or None
@@ -121,8 +124,13 @@ class Exporter:
 
     def _symbolic(self, case: Case) -> list[list[int]]:
         """Each input's symbolic dimensions. An example's size of 0 or 1 would be taken for granted, so it stays."""
+        fixed = onnx_forms.fixed_dimensions(case)
+
+        def is_symbolic(index: int, dim: int, size: int) -> bool:
+            return self.dynamic and size > 1 and case.is_dynamic(index, dim) and (index, dim) not in fixed
+
         return [
-            [dim for dim, size in enumerate(item.sizes) if self.dynamic and size > 1 and case.is_dynamic(index, dim)]
+            [dim for dim, size in enumerate(item.sizes) if is_symbolic(index, dim, size)]
             for index, item in enumerate(case.steps[0].inputs)
         ]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
-from difftest.core.case import Case
+from difftest.core.case import Case, InputRef
 from difftest.semantics import operators
 from difftest.semantics.own_operators import rotary_embedding
 
@@ -24,7 +24,7 @@ def rotary_embedding_node(
     num_heads: int = 0,
     scale: float | None = None,
 ) -> torch.Tensor:
-    batch, length, size, pairs = x.shape[0], x.shape[-2], x.shape[-1] // max(num_heads, 1), int(cos.shape[-1])
+    batch, length, size, pairs = x.shape[0], x.shape[-2], int(x.shape[-1]) // max(num_heads, 1), int(cos.shape[-1])
     if scale is not None or size % 2 or x.dtype is torch.float64:  # the specification has none of these
         return rotary_embedding(x, cos, sin, position_ids, interleaved, num_heads, scale)
     if position_ids is None:
@@ -57,10 +57,10 @@ def contrib_rotary_embedding_node(
         "num_heads": num_heads,
         "scale": float(scale),
     }
-    rotated = 2 * int(cos.shape[-1])
-    size = x.shape[-1] if x.dim() == 4 else x.shape[-1] // num_heads if num_heads else rotated
-    if size != rotated:
-        attributes |= {"rotary_embedding_dim": rotated, "num_heads": num_heads or int(x.shape[1])}
+    width, rotated = int(x.shape[-1]), 2 * int(cos.shape[-1])
+    heads = int(x.shape[1]) if x.dim() == 4 else num_heads or width // rotated
+    if width != rotated * (1 if x.dim() == 4 else heads):
+        attributes |= {"rotary_embedding_dim": rotated, "num_heads": heads}
     inputs = x, position_ids, cos, sin
     return torch.onnx.ops.symbolic(
         "com.microsoft::RotaryEmbedding", inputs, {**attributes}, dtype=x.dtype, shape=x.shape, version=1
@@ -82,6 +82,16 @@ FORMS = {
 def of(case: Case, opset: int | None) -> dict[str, Form]:
     """The forms that a case is exported with. Under an opset that lacks the node, the definition is exported."""
     return {op: FORMS[op] for op in case.ops if op in FORMS and FORMS[op].opset <= (opset or FORMS[op].opset)}
+
+
+def fixed_dimensions(case: Case) -> set[tuple[int, int]]:
+    """The inputs' dimensions that a node's attributes depend on. As in models, only batch and sequence may vary."""
+    found = set()
+    for named in (operators.named_arguments(call) for call in case.calls if call.target in FORMS):
+        for given in (named[name] for name in ("x", "cos", "sin") if isinstance(named[name], InputRef)):
+            rank = len(case.inputs[given.index].sizes)
+            found |= {(given.index, dim) for dim in ((1, 3) if rank == 4 else (rank - 1,))}
+    return found
 
 
 def remarks(case: Case) -> list[str]:

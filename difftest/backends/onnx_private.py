@@ -57,8 +57,8 @@ def assumptions(graph: torch.fx.Graph) -> tuple[dict[str, tuple[Any, ...]], list
     facts = [guard.expr for guard in env.guards]
     facts += [one.expr for asserts in env.deferred_runtime_asserts.values() for one in asserts]
     for symbol, bounds in env.var_to_range.items():
-        # An exported program does not hold a size to a lower bound of 2 either.
-        facts += [symbol >= bounds.lower] if bounds.is_int and bounds.lower > 2 else []
+        # Some assumptions are kept only as a narrower range.
+        facts += [symbol >= bounds.lower] if bounds.lower.is_Integer else []
         facts += [symbol <= bounds.upper] if bounds.upper.is_Integer else []
     return sizes, [fact.xreplace(env.replacements) for fact in facts]
 
@@ -250,6 +250,8 @@ def translate(traced: torch.fx.GraphModule, opset: int | None, optimize: bool) -
         with _size_oblivious(), _use_lazy_graph_module(True):
             _promote_types(traced)
             _fx_passes.remove_assertion_nodes(traced)
+        for node in traced.graph.nodes:
+            node.meta["nn_module_stack"] = {"": ("", "case")}  # it only names the nodes, but its absence is logged
         return _core._exported_program_to_onnx_program(program, registry=_tables(native).registry)
 
     program = stages()
