@@ -9,7 +9,9 @@ from typing import Any
 
 import torch
 
+from difftest.backends import compiled_kernels
 from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Job, NeedsRebuild, Script, causes
+from difftest.backends.growing import Growing
 from difftest.core import dtypes, internals, loading, source, tensors
 from difftest.core.case import Case, Function
 from difftest.core.errors import UsageError, unknown
@@ -76,7 +78,21 @@ class Compiled(Backend):
             raise UsageError(f"{self.name} cannot run on {device}: Inductor needs Triton (pip install triton)")
 
     def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
-        return _Graph(self, jobs, device)
+        if self.backend != "inductor" or any(_own(job.case) for job in jobs):
+            return _Graph(self, jobs, device)
+        from torch._functorch import config as autograd
+        from torch._inductor import config as inductor
+
+        # No batch is ever built twice, so storing one only costs. Cases that are built alone do use the caches.
+        with (
+            inductor.patch(fx_graph_cache=False),
+            autograd.patch(enable_autograd_cache=False),  # type: ignore[attr-defined]
+            compiled_kernels.joined(),
+        ):
+            return _Graph(self, jobs, device)
+
+    def build_alone(self, job: Job, device: torch.device) -> Build:
+        return _Graph(self, [job], device)
 
     def declines(self, error: BaseException) -> bool:
         # Without `fullgraph` these are graph breaks: the call would run in eager and prove nothing.
@@ -105,40 +121,45 @@ class Compiled(Backend):
         compiled = f"torch.compile(fn, {', '.join(text)})"
         if self.autocast:
             compiled = f"torch.autocast({device.type!r}, {self.autocast})({compiled})"
-        return Script([f"tested = {compiled}"], imports)
+        names = source.parameter_names(case)
+        marks = [f"    torch._dynamo.mark_static({names[index]}, {dims})" for index, dims in _static(case).items()]
+        if not (self.dynamic and marks):
+            return Script([f"tested = {compiled}"], imports)
+        wrapper = [f"def tested({', '.join(names)}):", *marks, f"    return compiled({', '.join(names)})", ""]
+        return Script([f"compiled = {compiled}", "", *wrapper], imports)
 
     def keywords(self, cases: Sequence[Case]) -> dict[str, Any]:
         """For `torch.compile`. A user's own function may break the graph, as it does for them."""
-        own = any(isinstance(call.target, Function) for c in cases for call in c.calls)
+        own = any(map(_own, cases))
         settings = {key: value for key, value in self.settings().items() if key != "autocast"}
         return settings | {"dynamic": self.dynamic} | ({} if own else {"fullgraph": True})
 
 
-def _calls_out(case: Case) -> bool:
-    """A guess at whether Inductor will hand some of it to ATen."""
-    from torch._inductor.lowering import fallbacks
-
-    products = ("conv", "mm", "mv", "matmul", "linear.", "attention", "dist", "fft", "sort", "topk", "rand")
-    handed = any(word in op for op in case.ops for word in products) or any(
-        item.dtype.is_complex for item in case.inputs
-    )
-    return handed or any(
-        operators.callee(call.target) in fallbacks for call in case.calls if isinstance(call.target, str)
-    )
+def _own(case: Case) -> bool:
+    """Whether it calls a function of the user's."""
+    return any(isinstance(call.target, Function) for call in case.calls)
 
 
-class _Graph(Build):
+def _static(case: Case) -> dict[int, list[int]]:
+    """By input, the dimensions that a dynamic build is to fix. Dynamo fixes sizes of 0 and 1 anyway."""
+    found = {
+        index: [dim for dim, size in enumerate(item.sizes) if size > 1 and not case.is_dynamic(index, dim)]
+        for index, item in enumerate(case.inputs)
+    }
+    return {index: dims for index, dims in found.items() if dims}
+
+
+class _Graph(Growing):
     """All the cases in one graph. Slots that are not asked for run on their examples."""
 
     def __init__(self, backend: Compiled, jobs: Sequence[Job], device: torch.device) -> None:
         self.shared = len(jobs) > 1
         self._backend, self._jobs, self._device = backend, jobs, device
-        # Each call out to ATen ends a generated kernel, and each kernel costs a run of the C++ compiler.
-        self._order = sorted(range(len(jobs)), key=lambda slot: _calls_out(jobs[slot].case))
-        cases = [jobs[slot].case for slot in self._order]
+        cases = [job.case for job in jobs]
         # The last result is True only in a trace, which proves on every call that compiled code ran.
-        function = source.function(cases, str(device), operators.callee, "torch.compiler.is_compiling()", self._order)
+        function = source.function(cases, str(device), operators.callee, "torch.compiler.is_compiling()")
         self._compiled = torch.compile(function, **backend.keywords(cases))
+        self._static = [_static(job.case) if backend.dynamic else {} for job in jobs]
         self._built = False
         self._called: set[str] = set()
         # A lone dynamic case compiles as its steps come, as it would for a user.
@@ -156,7 +177,7 @@ class _Graph(Build):
         if outputs and any(job.case.requires_grad for job in self._jobs):
             torch.autograd.backward(outputs, [torch.ones_like(output) for output in outputs])
         self._built = self.shared
-        if any(isinstance(call.target, Function) for job in self._jobs for call in job.case.calls):
+        if any(_own(job.case) for job in self._jobs):
             return
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself on stderr
         with torch.autograd.profiler.profile(use_kineto=False) as profile:
@@ -164,21 +185,36 @@ class _Graph(Build):
         self._called = {event.name.removeprefix("aten::").removesuffix("_") for event in profile.function_events}
 
     def run(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
-        results = self._call(arguments)
+        results = self._grow(arguments) if self._backend.dynamic and not self.shared else self._call(arguments)
         return {slot: results[slot] for slot in arguments}
+
+    def _grow(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
+        if self._built:
+            with contextlib.suppress(NeedsRebuild):
+                return self._call(arguments)
+        self.growing()
+        self._built = False
+        results = self._call(arguments)
+        # A user's function may break the graph, and would have half run by the time that a guard fails.
+        self._built = not _own(self._jobs[0].case)
+        return results
 
     def notes(self, slot: int) -> Collection[str]:
         stems = {operators.stem(op) for op in self._jobs[slot].case.ops}
         return [HANDED_TO_ATEN] if self._backend.backend == "inductor" and stems <= self._called else []
 
     def _call(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
-        given = (arguments[slot] if slot in arguments else self._jobs[slot].example() for slot in self._order)
-        flat = [item for items in given for item in items]
+        flat: list[Any] = []
+        for slot in range(len(self._jobs)):
+            given = arguments[slot] if slot in arguments else self._jobs[slot].example()
+            for index, dims in self._static[slot].items():
+                torch._dynamo.mark_static(given[index], dims)
+            flat += given
         with self._context():
             *results, traced = self._compiled(*flat)
         if not traced:
             raise DidNotRun("torch.compile ran the function in eager")
-        return dict(zip(self._order, results, strict=True))
+        return dict(enumerate(results))
 
     @contextlib.contextmanager
     def _context(self) -> Iterator[None]:

@@ -93,6 +93,7 @@ def _sum(parts: Sequence[Summary]) -> Summary:
             into = total.tallies.setdefault(key, Tally())
             into.signatures += tally.signatures
             into.judged_signatures += tally.judged_signatures
+            into.dynamic_builds += tally.dynamic_builds
             into.counts.update(tally.counts)
             into.notes.update(tally.notes)
             into.exercised |= tally.exercised

@@ -56,8 +56,7 @@ def run(given: dict[str, Any], out: Path | None, resume: bool, exit_zero: bool, 
             pool = stack.enter_context(contextlib.closing(Processes(make, settings.jobs, plan.device)))
         # The store listens before the terminal, so that nothing is announced before it is safe.
         campaign = Campaign(summary, schedules, pool, [*baselines, folder, terminal], known, settings.time)
-        if settings.known:
-            campaign.replay_known()
+        campaign.replay_known(always=bool(settings.known))
         for number in (signal.SIGINT, signal.SIGTERM):
             usual = signal.signal(number, lambda one, _: campaign.stop(f"interrupted by {signal.Signals(one).name}"))
             stack.callback(signal.signal, number, usual)

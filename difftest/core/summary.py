@@ -14,6 +14,7 @@ class Tally:
 
     signatures: int = 0
     judged_signatures: int = 0
+    dynamic_builds: int = 0
     counts: Counter[str] = field(default_factory=Counter)  # checks, by status
     exercised: set[tuple[str, str]] = field(default_factory=set)
     notes: Counter[str] = field(default_factory=Counter)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from difftest.core import dtypes
+from difftest.core.case import PROGRAMS
 from difftest.core.summary import Event, Finished, Summary, Tally
 from difftest.engine import store
 from difftest.report import data
@@ -31,7 +32,7 @@ class Baseline:
         offered = {backend.name: set(backend.ops) for backend in now.backends}
         asked = {dtypes.name(dtypes.parse(name)) for name in now.settings.get("dtypes", ())}
         for (op, backend), before in sorted(self._earlier.tallies.items()):
-            if backend not in offered or not (op in offered[backend] or self._wanted(op, now)):
+            if op == PROGRAMS or backend not in offered or not (op in offered[backend] or self._wanted(op, now)):
                 continue
             tally = now.tallies.get((op, backend), Tally())
             for axis, dtype in sorted(before.exercised - tally.exercised):

@@ -22,6 +22,7 @@ EXPLORING_SHARE = 0.35
 _MOST_HANGS = 4  # each costs a whole timeout
 _MOST_PROBLEMS = 20
 _MOST_TO_ISOLATE = 6
+_SECONDS_A_REPLAY = 3.0  # several times what one takes
 _MOST_LOSSES = 20  # in a row, beyond one for each task that is out; a task may be what kills its workers
 _TICK = 0.25
 _HARDWARE = ("device", "gpu", "vector_width")
@@ -62,14 +63,18 @@ class Campaign:
         for failure in failures:
             self._triage.admit(backend, failure)
 
-    def replay_known(self) -> None:
-        """Known cases go first, which tells which of them have been fixed."""
+    def replay_known(self, always: bool = True) -> None:
+        """Known cases go first, which tells which have been fixed. Unless `always`, not where they would crowd out
+        the search."""
         for backend, schedule in self._schedules.items():
             ops = set(schedule.ops)
             mine = [one for one in self._known.values() if one.backend == backend and one.case and ops >= {*one.ops}]
             mine = [one for one in mine if schedule.programs or len(one.ops) == 1]
             mine = sorted(mine, key=lambda one: one.kind)[schedule.shard[0] :: schedule.shard[1]]
             mine = [one for one in mine if one.id not in (*self.summary.findings, *self.summary.fixed)]
+            if not always and len(mine) * _SECONDS_A_REPLAY > self._left():
+                self.summary.left_out.append(f"replaying the known findings on {backend}, for lack of time")
+                continue
             size = max(schedule.traits.batch, 24)
             for group in (mine[start : start + size] for start in range(0, len(mine), size)):
                 trials = [

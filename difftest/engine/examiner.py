@@ -46,6 +46,12 @@ class _Progress:
     done: bool = False
     failed_classes: set[str] = field(default_factory=set)
     statics: dict[int, Case] = field(default_factory=dict)
+    served: dict[int, set[tuple[int, ...]]] = field(default_factory=dict)  # sizes, by how often its build had grown
+
+    def serve(self, case: Case, growths: int) -> None:
+        sizes = self.served.setdefault(growths, set())
+        sizes.add(tuple(size for item in case.inputs for size in item.sizes))
+        self.result.dynamic = self.result.dynamic or any(len({*one} - {0, 1}) > 1 for one in zip(*sizes, strict=True))
 
     def static(self, step: int) -> Case:
         if step not in self.statics:
@@ -219,6 +225,8 @@ class Examiner:
         for (progress, request), outcome in zip(asked, outcomes, strict=True):
             if not isinstance(outcome.error, NeedsRebuild):
                 self._note(progress, position, self._judge(running, request, outcome), request.check)
+                if len(progress.case.steps) > 1 and progress.result.last.status in ("pass", "fail"):
+                    progress.serve(request.check.case, running.growths)
 
     def _judge(self, running: Runner, request: Request, outcome: Outcome) -> Verdict:
         if outcome.error is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from difftest.backends.base import Backend, Build, Job
+from difftest.backends.growing import Growing
 from difftest.core import tensors, watch
 from difftest.core.case import Case
 from difftest.core.outcome import Outcome, Run
@@ -34,6 +35,7 @@ class Request:
 class Runner:
     def __init__(self, backend: Backend, build: Build, device: torch.device, slate: Slate) -> None:
         self.backend, self.build, self.device, self.slate = backend, build, device, slate
+        self.growths = 0  # how often the build has built again
 
     def together(self, requests: Sequence[Request]) -> list[Outcome]:
         """The main run of each. A shared build runs them in one call, unless one of them spoils it."""
@@ -88,11 +90,12 @@ class Runner:
     ) -> list[Outcome]:
         arguments = {r.slot: [*one.tensors, *r.scalars] for r, one in zip(requests, seen, strict=True)}
         sizes = [t.nbytes for r in requests for t in r.check.baseline.eager.outputs if t is not None and dirty]
-        # Such a call may compile, and filling all that a compiler allocates would slow it for nothing.
-        building = self.backend.traits.dynamic and not build.shared
-        self.slate.write(
-            Stage.BUILD if building else Stage.BACKEND, *(requests[0].position if len(requests) == 1 else ())
-        )
+        position = requests[0].position if len(requests) == 1 else ()
+        # Such a call may compile without a word, and filling all that a compiler allocates would only slow it.
+        building = self.backend.traits.dynamic and not build.shared and not isinstance(build, Growing)
+        self.slate.write(Stage.BUILD if building else Stage.BACKEND, *position)
+        if isinstance(build, Growing):
+            build.growing = functools.partial(self._growing, position)
         try:
             with watch.dirty_memory(self.device, sizes, whole_heap=dirty and not building):
                 results = build.run(arguments)
@@ -106,6 +109,11 @@ class Runner:
             self._backward(requests, seen, outcomes)
         self.slate.write(Stage.OURS)
         return outcomes
+
+    def _growing(self, position: tuple[int, ...]) -> None:
+        self.growths += 1
+        self.slate.write(Stage.BUILD, *position)
+        watch.clean_memory()
 
     def _backward(self, requests: Sequence[Request], seen: Sequence[Watch], outcomes: Sequence[Outcome]) -> None:
         runs = []

@@ -33,6 +33,13 @@ _RESERVE_BYTES = 4 << 20
 _LEAST_FREE_BYTES = 16 << 20
 _SAVE_EVERY = 5.0  # seconds; a `kill -9` loses at most this much of the counts, and no finding
 _UNFINISHED = "it was killed, or is still running"
+_ROW = {
+    "op": str,
+    "backend": str,
+    "notes": {str: int},
+    **dict.fromkeys(("signatures", "judged_signatures", "dynamic_builds?", *data.COLUMNS.values()), int),
+    **{name: [str] for name in ("dtypes", "layouts", "values", "unjudged_dtypes?")},
+}
 _LOST = dict.fromkeys(("op", "backend", "dtype", "why"), str)
 _SHAPE = {
     "environment": dict,
@@ -52,15 +59,8 @@ _SHAPE = {
     "seconds": shapes.NUMBER,
     "stopped": str,
     "backends": [{"name": str, "ops": [str], "not_tested": [str], "notes": [str]}],
-    "operators": [
-        {
-            "op": str,
-            "backend": str,
-            "notes": {str: int},
-            **dict.fromkeys(("signatures", "judged_signatures", *data.COLUMNS.values()), int),
-            **{name: [str] for name in ("dtypes", "layouts", "values", "unjudged_dtypes?")},
-        }
-    ],
+    "operators": [_ROW],
+    "programs?": [_ROW],
     "findings": [{"id": str, "known": bool, "hits": int}],
     **{name: [str] for name in ("fixed", "left_out", "problems", "merged?")},
     "budget_used": [int],

@@ -15,6 +15,7 @@ class Tallies:
     def count(self, backend: str, result: Result) -> None:
         tally = self._summary.tallies.setdefault((result.op, backend), Tally())
         tally.counts.update(result.counts)
+        tally.dynamic_builds += result.dynamic
         tally.exercised |= result.exercised
         tally.signatures += self._fresh((result.op, backend, False), result.signatures)
         tally.judged_signatures += self._fresh((result.op, backend, True), result.judged)

@@ -87,6 +87,8 @@ class Result:
     # A hash of each static signature that was checked, and of those that were judged.
     signatures: set[int] = field(default_factory=set)
     judged: set[int] = field(default_factory=set)
+    # Whether one build, without growing, was judged on two different sizes of 2 or more.
+    dynamic: bool = False
     # What judged checks really exercised, as ("dtypes", "float32"), ("layouts", ...) and ("values", ...).
     exercised: set[tuple[str, str]] = field(default_factory=set)
     # Why checks were not judged, and how the backend ran them.

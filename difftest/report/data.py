@@ -53,6 +53,7 @@ def _row(op: str, backend: str, tally: Tally) -> dict[str, Any]:
     return row | {
         **{column: tally.counts[status] for status, column in COLUMNS.items()},
         "judged_signatures": tally.judged_signatures,
+        "dynamic_builds": tally.dynamic_builds,
         **{axis: sorted(name for kind, name in tally.exercised if kind == axis) for axis in _AXES},
         "notes": dict(tally.notes.most_common()),
     }
@@ -99,6 +100,7 @@ def to_summary(report: dict[str, Any]) -> Summary:
         summary.tallies[row["op"], row["backend"]] = Tally(
             row["signatures"],
             row["judged_signatures"],
+            row.get("dynamic_builds", 0),
             Counter({status: row[column] for status, column in COLUMNS.items()}),
             {(axis, name) for axis in _AXES for name in row.get(axis, ())},
             Counter(row["notes"]),

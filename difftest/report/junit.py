@@ -4,6 +4,7 @@ import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from difftest.core.case import PROGRAMS
 from difftest.report import overview
 from difftest.report.overview import Report, Row
 
@@ -16,11 +17,12 @@ def render(report: Report) -> str:
     suites = {one["name"]: SubElement(root, "testsuite", name=one["name"]) for one in report["backends"]}
     faults: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for row in overview.new(report):
-        faults.setdefault((row["ops"][0], row["backend"]), []).append((row["message"], _details(row)))
+        op = PROGRAMS if len(row["ops"]) > 1 else row["ops"][0]
+        faults.setdefault((op, row["backend"]), []).append((row["message"], _details(row)))
     for row in report["no_longer_judged"]:
         message = f"{row['dtype']} is no longer judged: {row['why']}"
         faults.setdefault((row["op"], row["backend"]), []).append((message, message))
-    cells = overview.cells(report)
+    cells = overview.cells(report) | {(PROGRAMS, row["backend"]): row for row in report["programs"]}
     for op, backend in sorted({*cells, *faults}):
         test = SubElement(suites[backend], "testcase", classname=backend, name=op)
         if found := faults.get((op, backend)):

@@ -21,7 +21,7 @@ def render(report: Report) -> str:
     lines += _table(
         "New",
         ("finding", "operator", "what is wrong", "triggers", "blame"),
-        [(row["id"], row["ops"][0], row["message"], row["triggers"] or "", row["blame"]) for row in new],
+        [(row["id"], ", ".join(row["ops"]), row["message"], row["triggers"] or "", row["blame"]) for row in new],
     )
     lost = [(row["op"], row["backend"], row["dtype"], row["why"]) for row in report["no_longer_judged"]]
     lines += _table("No longer judged", ("operator", "backend", "dtype", "why"), lost)
@@ -31,6 +31,8 @@ def render(report: Report) -> str:
         for one in overview.backends(report)
     ]
     lines += _table("Checks", ("backend", "operators judged", "of", *data.COLUMNS), totals)
+    rows = [(row["backend"], row["signatures"], *map(row.get, data.COLUMNS.values())) for row in report["programs"]]
+    lines += _table("Checks of programs", ("backend", "programs", *data.COLUMNS), rows)
     return "\n".join(lines)
 
 

@@ -41,7 +41,7 @@ def why_not_judged(row: Row | None) -> str:
 def doubts(report: Report) -> list[str]:
     """Why having no new finding would not mean that all is well."""
     lines = [f"Stopped early: {report['stopped']}."] * bool(report["stopped"])
-    working = {row["backend"] for row in report["operators"] if judged(row)}
+    working = {row["backend"] for row in (*report["operators"], *report["programs"]) if judged(row)}
     lines += [f"Nothing was judged on {one['name']}." for one in report["backends"] if one["name"] not in working]
     if report["problems"]:
         lines.append(f"difftest itself failed {count(len(report['problems']), 'time')}.")
@@ -65,13 +65,15 @@ def scope(report: Report) -> str:
 
 
 def backends(report: Report) -> list[dict[str, Any]]:
-    """Each backend's own entry, with the sums of its operators' rows."""
+    """Each backend's own entry, with the sums of its operators' rows and the row of its programs, if any."""
     found = []
     for backend in report["backends"]:
         rows = [row for row in report["operators"] if row["backend"] == backend["name"]]
         sums = {key: sum(row[key] for row in rows) for key in report["totals"]}
         news = Counter(row["backend"] for row in new(report))[backend["name"]]
-        found.append(backend | sums | {"judged_ops": sum(bool(judged(row)) for row in rows), "new": news})
+        programs = next((row for row in report["programs"] if row["backend"] == backend["name"]), None)
+        judged_ops = sum(bool(judged(row)) for row in rows)
+        found.append(backend | sums | {"judged_ops": judged_ops, "new": news, "programs": programs})
     return found
 
 

@@ -51,7 +51,7 @@ def _script(folder: Path, finding: Row) -> str:
 
 def _grid(report: Report) -> list[tuple[str, dict[str, Any]]]:
     """Each operator with its cells by backend."""
-    found = Counter((row["ops"][0], row["backend"], row["known"]) for row in report["findings"])
+    found = Counter((row["ops"][0], row["backend"], row["known"]) for row in report["findings"] if len(row["ops"]) == 1)
     lost = {(row["op"], row["backend"]) for row in report["no_longer_judged"]}
     grid: dict[str, dict[str, Any]] = {}
     for (op, backend), row in overview.cells(report).items():

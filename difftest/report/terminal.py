@@ -149,6 +149,8 @@ def remarks(summary: Summary) -> list[str]:
             lines.append(
                 f"{backend.name}: {handed} operator{'s' * (handed > 1)} ran, at least in part, as ATen's own kernels"
             )
+        if dynamic := sum(tally.dynamic_builds for tally in own.values()):
+            lines.append(f"{backend.name}: {dynamic:,} builds each served two or more sizes")
         if unjudged := sum(
             n for tally in own.values() for note, n in tally.notes.items() if "difftest could not" in note
         ):

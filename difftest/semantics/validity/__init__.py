@@ -30,6 +30,8 @@ def conform(case: Case, values: Values) -> Values:
     scratch = list(values) if len(repairs) == 1 else [value.clone() for value in values]
     results: list[Any] = []
     for index, (call, repair) in enumerate(zip(case.calls, repairs, strict=True)):
+        if not any(repairs[index:]):
+            break
         args, kwargs = operators.arguments(call, scratch, results, tensors.CPU)
         if repair is not None and isinstance(call.target, str):
             used = [leaf.index for leaf in call.leaves() if isinstance(leaf, InputRef)]
