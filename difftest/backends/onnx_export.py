@@ -184,7 +184,7 @@ def prepare() -> None:
 
 
 def declines(error: BaseException) -> bool:
-    kinds = (NotImplementedError, *internals.untraceable(), onnx_private.no_translation())
+    kinds: tuple[type[Exception], ...] = (NotImplementedError, *internals.untraceable(), onnx_private.no_translation())
     return any(isinstance(cause, kinds) for cause in causes(error))
 
 

@@ -87,10 +87,13 @@ def of(case: Case, opset: int | None) -> dict[str, Form]:
 def fixed_dimensions(case: Case) -> set[tuple[int, int]]:
     """The inputs' dimensions that a node's attributes depend on. As in models, only batch and sequence may vary."""
     found = set()
-    for named in (operators.named_arguments(call) for call in case.calls if call.target in FORMS):
-        for given in (named[name] for name in ("x", "cos", "sin") if isinstance(named[name], InputRef)):
-            rank = len(case.inputs[given.index].sizes)
-            found |= {(given.index, dim) for dim in ((1, 3) if rank == 4 else (rank - 1,))}
+    for call in (call for call in case.calls if call.target in FORMS):
+        named = operators.named_arguments(call)
+        for name in (name for name in ("x", "cos", "sin") if isinstance(named[name], InputRef)):
+            rank = len(case.inputs[named[name].index].sizes)
+            # IREE takes ONNX Runtime's node only with tables of a known length.
+            dims = (0, 1) if name != "x" and call.target == _CONTRIB else (1, 3) if rank == 4 else (rank - 1,)
+            found |= {(named[name].index, dim) for dim in dims}
     return found
 
 

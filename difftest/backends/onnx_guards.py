@@ -19,7 +19,7 @@ class Guards:
         self.hold = functools.cache(self._hold)
 
     def _hold(self, shapes: tuple[Shape, ...]) -> bool:
-        import sympy
+        import sympy  # type: ignore[import-untyped]
 
         pairs = list(zip(self._sizes, (size for shape in shapes for size in shape), strict=True))
         bound = {symbol: sympy.Integer(size) for symbol, size in pairs if isinstance(symbol, sympy.Symbol)}

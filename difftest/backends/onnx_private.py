@@ -48,7 +48,7 @@ def assume(fact: Any) -> None:
 def assumptions(graph: torch.fx.Graph) -> tuple[dict[str, tuple[Any, ...]], list[Any]]:
     """Each input's sizes by its name, and what the trace assumed of them, as SymPy expressions."""
     fakes = {node.name: node.meta["val"] for node in graph.find_nodes(op="placeholder")}
-    shapes = {name: tuple(fake.shape) for name, fake in fakes.items() if isinstance(fake, torch.Tensor)}
+    shapes: dict[str, Any] = {name: fake.shape for name, fake in fakes.items() if isinstance(fake, torch.Tensor)}
     symbols = [size.node for shape in shapes.values() for size in shape if isinstance(size, torch.SymInt)]
     sizes = {name: tuple(n if isinstance(n, int) else n.node.expr for n in shape) for name, shape in shapes.items()}
     if not symbols:
@@ -102,7 +102,8 @@ def _tables(opset: int) -> _Tables:
     from torch.onnx._internal.exporter import _decomp, _registration
 
     registry = _registration.ONNXRegistry.from_torchlib(opset_version=opset)
-    everything = _decomp.create_onnx_friendly_decomposition_table(set(_decomp.get_onnx_implemented_overloads(registry)))
+    implemented = set(_decomp.get_onnx_implemented_overloads(registry))
+    everything: dict[Any, Any] = _decomp.create_onnx_friendly_decomposition_table(implemented)
     composite, rest = exported_program._split_decomp_table_to_cia_and_python_decomp(dict(everything))
     with exported_program._override_composite_implicit_decomp(composite):
         kernels = {op: dict(op.py_kernels) for op in composite}
@@ -238,7 +239,7 @@ def _fake(mode: Any, index: int, item: Input, dims: Collection[int]) -> Any:
 def translate(traced: torch.fx.GraphModule, opset: int | None, optimize: bool) -> Any:
     """The `onnx.ModelProto` of what `tracing` gave."""
     from torch.fx._lazy_graph_module import _use_lazy_graph_module
-    from torch.onnx._internal._lazy_import import onnxscript_apis
+    from torch.onnx._internal._lazy_import import onnxscript_apis  # type: ignore[attr-defined]
     from torch.onnx._internal.exporter import _core, _flags, _fx_passes
 
     wanted, native = _opsets(opset)
@@ -265,7 +266,7 @@ def translate(traced: torch.fx.GraphModule, opset: int | None, optimize: bool) -
 def _promotion_rules() -> Any:
     from torch.onnx._internal.fx.passes.type_promotion import TypePromotionTable
 
-    return TypePromotionTable()  # type: ignore[no-untyped-call]
+    return TypePromotionTable()
 
 
 def _promote_types(traced: torch.fx.GraphModule) -> None:
@@ -291,7 +292,7 @@ def _as_program(traced: torch.fx.GraphModule) -> Any:
     """As much of an `ExportedProgram` as translation reads."""
     from torch.export.graph_signature import InputKind, InputSpec, OutputKind, OutputSpec, TensorArgument
 
-    graph, constants = traced.graph, {}
+    graph, constants = traced.graph, dict[str, torch.Tensor]()
     given = graph.find_nodes(op="placeholder")
     inputs = [InputSpec(InputKind.USER_INPUT, TensorArgument(node.name), None) for node in given]
     for node in graph.find_nodes(op="get_attr"):

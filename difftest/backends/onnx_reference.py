@@ -66,7 +66,7 @@ def _contributed() -> list[Any]:
     class RotaryEmbedding(OpRun):
         op_domain = "com.microsoft"
 
-        def _run(self, *arrays: Any, **named: Any) -> tuple[Any]:  # type: ignore[override]
+        def _run(self, *arrays: Any, **named: Any) -> tuple[Any]:
             x, position_ids, cos, sin = map(onnx_files.from_array, arrays)
             how = bool(named["interleaved"]), int(named["num_heads"]), float(named["scale"])
             return (onnx_files.to_array(contrib_rotary_embedding(x, position_ids, cos, sin, *how)),)

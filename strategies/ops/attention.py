@@ -86,8 +86,8 @@ def rotary_embedding(d: Draw) -> Arguments:
 def contrib_rotary_embedding(d: Draw) -> Arguments:
     neural.only(d, (torch.float32, torch.float16, torch.bfloat16))  # all that the specification lists
     x, shape, heads, length, pairs = _rotated(d)
-    # The specification calls the tables' length the longest sequence.
-    table = max(length + d.pick("spare positions", (0, 0, 1, 5, 40)), 1), pairs
+    # The specification calls the tables' length the longest sequence, so it stays while the sequence varies.
+    table = max(length, d.pick("positions", (1, 16, 130, 130))), pairs
     told = len(shape) == 3 and (shape[-1] != heads * 2 * pairs or d.present("num_heads", 50))
     return {
         "x": x,
