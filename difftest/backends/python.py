@@ -19,7 +19,7 @@ from difftest.backends.eager import Eager
 from difftest.backends.gradients import with_backward
 from difftest.backends.interpreter import Foreign, Interpreter, InterpreterDied
 from difftest.backends.parcel import Parcel, Storages
-from difftest.core import loading, tensors
+from difftest.core import literals, loading, tensors
 from difftest.core.case import Case, Function
 from difftest.core.errors import UsageError, first_line
 from difftest.core.finding import Finding
@@ -112,6 +112,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, Function):
             return Function, (thing.name, thing.callable, thing.buffers)
+        if isinstance(thing, torch.memory_format):  # pickle would find it through any module that imports torch
+            return literals.from_json, (literals.to_json(thing),)
         if isinstance(thing, type | types.FunctionType) and not _installed(thing):
             try:
                 return loading.Location.load, (loading.Location.of(thing),)

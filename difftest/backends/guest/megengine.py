@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import os
 import platform
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+# Or its threads spin while they wait, on cores that the campaign was not given.
+os.environ.setdefault("MGB_WORKER_MAX_SPIN", "0")
 _programs: dict[int, dict[str, Any]] = {}
 
 

@@ -27,9 +27,10 @@ from difftest.core.finding import Finding
 from difftest.core.traits import Traits
 
 _GUEST = "megengine"
+_VARIABLE = "MEGENGINE_PYTHON"
 _ADVICE = (
     "MegEngine needs Python 3.10 or earlier: python3.10 -m venv DIR && DIR/bin/pip install megengine 'numpy<2'. "
-    f"Then set {scripts.VARIABLE}=DIR, or use python:DIR:megengine."
+    f"Then set {_VARIABLE}=DIR, or use python:DIR:megengine."
 )
 
 
@@ -53,7 +54,7 @@ class MegEngine(Backend):
     @functools.cached_property
     def executable(self) -> str:
         here = sys.executable if importlib.util.find_spec("megengine") else None
-        path = self.python or os.environ.get(scripts.VARIABLE) or here or shutil.which("python3.10")
+        path = self.python or os.environ.get(_VARIABLE) or here or shutil.which("python3.10")
         if not path:
             raise UsageError(f"{self.name} cannot run: {_ADVICE}")
         return interpreter.find(path)
@@ -142,13 +143,23 @@ class _Built:
                 expected = self._eager(*map(tensors.snapshot, given), *arguments[len(given) :])
             need(not any(map(_has_subnormal, tensors.flatten(expected))), "subnormals")
         inputs = [given[index] for index in program.differentiated]
-        outputs[:1] = with_backward(inputs, outputs[:1], lambda upstream: self._run("backward", [*given, *upstream]))
+        outputs[:1] = with_backward(inputs, outputs[:1], functools.partial(self._backward, given))
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def _backward(self, given: Sequence[torch.Tensor], upstream: Sequence[Any]) -> list[torch.Tensor]:
+        if self._program.kinked:  # where the frameworks choose different subgradients, and both are right
+            values = torch.cat([torch.zeros(1), *(one.detach().flatten().float() for one in given)])
+            need(len(values.unique()) == len(values), "gradient that is defined at a zero or a tie")
+        return self._run("backward", [*given, *upstream])
 
     def _run(self, function: str, given: Sequence[Any]) -> list[torch.Tensor]:
         if self._guest.closed:
             self._define()
         # As bytes, since one NumPy cannot read the other's pickles.
         sent = [(array.dtype.name, array.shape, array.tobytes()) for array in map(_array, given)]
-        returned = self._guest.ask("run", self._number, function, sent)
+        try:
+            returned = self._guest.ask("run", self._number, function, sent)
+        except Foreign:
+            self._guest.close()  # an error in one of its threads can abort a later call, which would take the blame
+            raise
         return [tensors.from_bytes(raw, getattr(torch, kind), shape) for kind, shape, raw in returned]

@@ -9,6 +9,8 @@ from difftest.backends.megengine.operands import FLOATS, Operand, Site, need, tr
 
 _REDUCTIONS = ("none", "mean", "sum")
 _FLOAT32 = (torch.float32,)
+# Its CTC loss is a Python loop of some forty operators for each frame. More would be taken for a hang.
+_MOST_FRAMES = 40
 
 
 def _each(values: Sequence[int], count: int) -> tuple[int, ...]:
@@ -133,11 +135,16 @@ def cross_entropy(site: Site) -> str:
     x, target, ignored = site.self, site.target, site.ignore_index
     site.only(_FLOAT32, x)
     need(site.weight is None and target.dtype is torch.int64, "cross entropy with weights or probabilities")
-    site.limit(target, lambda labels: (labels == ignored).any(), "ignore_index")
-    batch = (1,) * (len(x.shape) == 1)
-    operands = f"{x.reshape(*batch, *x.shape)}, {_indices(site, target, *batch, *target.shape)}"
-    options = f"label_smooth={site.label_smoothing!r}, reduction={_REDUCTIONS[site.reduction]!r}"
-    return site.result(f"F.nn.cross_entropy({operands}, {options})", () if site.reduction else batch + site.shape)
+    batch, kept = (1,) * (len(x.shape) == 1), f"{site.name}_kept"
+    labels = _indices(site, target, *batch, *target.shape)
+    # It has no ignore_index, which most drawn labels hold somewhere. So those losses are masked, then reduced.
+    call = f"F.nn.cross_entropy({x.reshape(*batch, *x.shape)}, {labels} * {kept}.astype('int32')"
+    site.lines.append(f"{kept} = {labels} != {ignored}")
+    site.lines.append(f"{site.name} = {call}, label_smooth={site.label_smoothing!r}, reduction='none')")
+    each = f"F.where({kept}, {site.name}, F.zeros_like({site.name}))"
+    if not site.reduction:
+        return site.result(each, batch + site.shape)
+    return f"{each}.sum()" + f" / {kept}.sum()" * (_REDUCTIONS[site.reduction] == "mean")
 
 
 @translates("ctc_loss.IntList ctc_loss.Tensor")
@@ -145,6 +152,7 @@ def ctc(site: Site) -> str:
     site.only(_FLOAT32, site.log_probs)
     need(not site.zero_infinity, "zero_infinity")
     frames, *batch, classes = site.log_probs.shape
+    need(frames <= _MOST_FRAMES, f"quick CTC loss of over {_MOST_FRAMES} frames")
     count = math.prod(batch)
     for lengths in (site.input_lengths, site.target_lengths):
         if isinstance(lengths, Operand):

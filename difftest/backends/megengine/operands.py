@@ -30,7 +30,9 @@ class Operand:
         if dtype is self.dtype:
             return self
         need(self.dtype in EVERY and dtype in EVERY, f"{dtypes.name(self.dtype)} as {dtypes.name(dtype)}")
-        text = f"({self} != 0)" if dtype is torch.bool else f"{self}.astype({dtypes.name(dtype)!r})"
+        text = f"{self}.astype({dtypes.name(dtype)!r})"
+        if dtype is torch.bool:  # at rank 0 its comparison gains an axis, which is no fault of the call in hand
+            text = f"({self} != 0)" if self.shape else f"F.squeeze({self} != 0)"
         return Operand(text, dtype, self.shape)
 
     def reshape(self, *shape: int) -> "Operand":

@@ -1,5 +1,7 @@
 """Elementwise operators, quantised ones included."""
 
+import math
+
 import torch
 
 from difftest.backends.megengine.operands import EVERY, FLOATS, NUMBERS, Operand, Site, cast, need, translates
@@ -32,6 +34,12 @@ def unary(site: Site) -> str:
     floor_divide remainder.Tensor remainder.Scalar maximum minimum logaddexp""")
 def arithmetic(site: Site) -> str:
     need(site.arguments.get("alpha", 1) == 1, "alpha")
+    if site.stem == "floor_divide":  # its documents follow IEEE 754 here, and PyTorch follows Python
+        for operand in (site.self, site.other):
+            if isinstance(operand, Operand):
+                site.limit(operand, lambda x: x.isinf().any(), "floor division of infinities as in Python")
+            else:
+                need(math.isfinite(operand), "floor division of infinities as in Python")
     return _call(site, site.dtype, *[site.self, site.other][:: -1 if site.stem == "rsub" else 1])
 
 

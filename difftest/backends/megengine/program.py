@@ -16,10 +16,7 @@ from difftest.core.errors import first_line
 from difftest.semantics import operators, validity
 
 MODES = ("eager", "trace", "symbolic")
-_SETTINGS = (
-    "megengine.set_default_device('cpu0')",
-    "megengine.config.async_level = 0  # an error is raised by the call that causes it",
-)
+_KINKED = ("abs", "maximum", "minimum", "pow", "max_pool1d", "max_pool2d")
 _IMPORTS = {
     "inf": "from math import inf",
     "nan": "from math import nan",
@@ -41,6 +38,7 @@ class Program:
     outputs: Sequence[Operand]
     limits: Sequence[Limit]
     differentiated: Sequence[int]  # the inputs whose gradients `backward` gives; none if it has no backward
+    kinked: bool  # whether a zero or a tie among the inputs leaves it a choice of gradients
 
     def lines(self, mode: str, backward: bool = True) -> list[str]:
         """They define `fn`, perhaps `backward`, and `run`, which calls either on NumPy arrays."""
@@ -58,7 +56,7 @@ class Program:
         lines += ["def run(function, arrays):"]
         lines += [f"    {call}  # the first call only records"] * bool(decorator)
         lines += [f"    return [result.numpy() for result in {call}]"]
-        return [*_SETTINGS, "", *lines]
+        return ["megengine.set_default_device('cpu0')", "", *lines]
 
 
 def with_imports(lines: Sequence[str], more: Sequence[str] = ()) -> str:
@@ -97,12 +95,18 @@ def translate(case: Case) -> Program:
     # Beside its first result, a case may return only the inputs that it wrote to.
     plain = outputs[0].dtype.is_floating_point and all(output.index is not None for output in outputs[1:])
     wanted = [index for index, item in enumerate(case.inputs) if item.requires_grad]
+    kinked = [site for site in sites if site.stem in _KINKED]
+    # Only the inputs can be looked at for kinks.
+    plain &= all(
+        one.index is not None for site in kinked for one in site.arguments.values() if isinstance(one, Operand)
+    )
     return Program(
         names,
         [line for site in sites for line in site.lines],
         outputs,
         [limit for site in sites for limit in site.limits],
         wanted if plain and all(site.differentiable for site in sites) else (),
+        bool(kinked),
     )
 
 

@@ -11,7 +11,6 @@ from difftest.backends.megengine.program import Program, with_imports
 from difftest.core import dtypes, literals
 from difftest.core.verdict import Evidence
 
-VARIABLE = "MEGENGINE_PYTHON"
 ALONE = "repro_megengine.py"
 _MOST_LITERAL = 96
 
@@ -53,13 +52,13 @@ def beside_torch(program: Program, mode: str, python: str, version: str, single:
     lines = [
         f"# This part runs in the interpreter that has MegEngine. It was seen with MegEngine {version}.",
         f'PROGRAM = """\n{text}"""',
-        f"python = os.environ.get({VARIABLE!r}, {python!r})",
+        f"python = {python!r}",
         "child = subprocess.Popen([python, '-c', PROGRAM], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)",
         _ASKING,
         *[_DIFFERENTIATING] * bool(program.differentiated),
     ]
     call = "MegEngine.apply(*args)" if program.differentiated else "megengine('fn', *args)"
-    return Script([*lines, f"tested = lambda *args: {call}{'[0]' * single}"], ["import json, os, subprocess"])
+    return Script([*lines, f"tested = lambda *args: {call}{'[0]' * single}"], ["import json, subprocess"])
 
 
 def alone(

@@ -1,0 +1,101 @@
+"""An older torch beside this one. `make test-versions` installs it."""
+
+import contextlib
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+import torch
+
+from difftest import corpus
+from difftest.backends import Compiled, Python, check_protocol, interpreter
+from difftest.core import tensors
+from difftest.core.case import Call, Case, Function, InputRef
+from difftest.core.finding import Sample
+from difftest.core.leeway import Leeway
+from difftest.core.loading import load_file
+from difftest.engine.bench import Bench
+from difftest.engine.lab import Lab
+from difftest.engine.sandbox import Limits, Sandbox
+from difftest.engine.tickets import Ticket
+from difftest.engine.trials import Trial
+from difftest.semantics import operators
+from difftest.strategies import catalogue
+from difftest.strategies.draw import Scope
+from difftest.strategies.generators import Drawn
+
+OLDER = os.environ.get("OLDER_TORCH_PYTHON")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not OLDER, reason="needs another torch: make test-versions")]
+
+
+def in_older(*arguments):
+    return subprocess.run([interpreter.find(OLDER), "-I", *arguments], capture_output=True, text=True)
+
+
+def test_it_has_another_torch_and_no_difftest():
+    (backend := Python(OLDER)).available(tensors.CPU)
+    assert backend.packages["torch"] != torch.__version__
+    assert "No module named 'difftest'" in in_older("-c", "import difftest").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "traits"),
+    [
+        ("eager", ["gradients", "mutation", "aliasing", "strides"]),
+        ("compiled", ["gradients", "mutation", "aliasing", "strides"]),
+        ("compiled-dynamic:aot_eager", ["gradients", "mutation", "aliasing", "strides", "dynamic"]),
+        ("onnx", []),
+        ("onnx-dynamic", ["dynamic"]),
+    ],
+)
+def test_each_backend_keeps_the_protocol_there(name, traits):
+    assert check_protocol(f"python:{OLDER}:{name}") == traits
+
+
+def a_lucky_seed(cases):
+    """Few draws have both beta=0 and one short row, and building is dear. So drawing alone picks the campaign."""
+    generator = catalogue.generator("aten.addmm.default", corpus.load(), Scope(dtypes=(torch.float32,)))
+    for seed in range(2000):
+        lab = Lab(Compiled(), tensors.CPU, Leeway(), lambda op: generator, seed)
+        for trial in filter(None, lab.trials([Ticket(generator.op, index) for index in range(cases)])):
+            case = trial.drawn.case
+            named = operators.named_arguments(case.calls[0])
+            (rows, _), sizes = (case.inputs[named[name].index].sizes for name in ("mat1", "mat2"))
+            if named["beta"] == 0 and rows == 1 and all(0 < size <= 16 for size in sizes):
+                return seed
+    raise AssertionError("addmm is never drawn with beta=0 and one row")
+
+
+def test_a_search_finds_the_nan_that_only_the_newer_leaks(findings_of, command):
+    newer, older = (f"python:{path}:compiled" for path in (sys.executable, OLDER))
+    options = ("--op", "addmm.default", "--dtype", "float32", "--cases", 6, "--seed", a_lucky_seed(6))
+    found = findings_of("--backend", newer, *options)
+    (leak,) = (one for one in found if "beta=0" in (one["folder"] / "repro.py").read_text())
+    assert leak["kind"] == "nonfinite"
+    done = command("replay", leak["folder"], "--backend", older, "--backend", newer)
+    then, now = done.stdout.splitlines()[-2:]
+    assert "torch 2.13.0" in then and "passes" in then
+    assert f"torch {torch.__version__}" in now and "still fails" in now
+    assert in_older(leak["folder"] / "repro.py").returncode == 0
+
+
+@pytest.mark.parametrize(("ending", "timeout", "kind"), [("os.abort()", 60, "crash"), ("time.sleep(600)", 3, "hang")])
+def test_its_end_is_a_finding(ending, timeout, kind, tmp_path):
+    (file := tmp_path / f"{kind}ing.py").write_text(
+        "import os, time, torch\n"
+        "def function(x):\n"
+        f"    if torch.__version__ != {str(torch.__version__)!r}:\n"
+        "        with open(__file__ + '.pid', 'w') as file: print(os.getpid(), file=file)\n"
+        f"        {ending}\n"
+        "    return -x\n"
+    )
+    inputs, values = tensors.describe([("x", torch.ones(2))])
+    case = Case.single(Call(Function.of(load_file(file).function), (InputRef(0),)), inputs)
+    labs = {"older": Lab(Python(OLDER), tensors.CPU, Leeway())}
+    with contextlib.closing(Sandbox(lambda: labs, tensors.CPU, tmp_path / "scratch", Limits(timeout))) as host:
+        assert Bench(host, "older").one(Trial.of(Drawn(case.ops[0], case), [Sample(values)])).last.kind == kind
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(int(file.with_suffix(".py.pid").read_text()))
+        assert process.status() == psutil.STATUS_ZOMBIE or not psutil.wait_procs([process], 30)[1]
