@@ -32,7 +32,7 @@ Benches = Callable[[Backend, Generator | None], AbstractContextManager[Bench]]
 _WIDE = 0.01
 # A model of so few computing calls is no longer than its own stretches.
 _SHORT = 3
-# Honest implementations differ from float64 by about as much as each other: within this factor, give or take as many ulps.
+# Honest implementations differ from float64 by about as much: within this factor, give or take as many ulps.
 _AS_EAGER = 4.0
 _OUT_OF_TIME = "the search ran out of time; allow it more with time= or --time"
 
@@ -48,6 +48,12 @@ class Diagnosis:
         """`whole` is the verdict on the case, which is one call of the user's module or function."""
         if whole.status not in ("pass", "fail", "undecided"):
             return whole
+        try:
+            return self._searched(case, values, whole)
+        except Exception as error:  # the verdict took long to reach, and stands without a cause
+            return _noting(whole, f"the search inside it failed; please report this: {first_line(error)}")
+
+    def _searched(self, case: Case, values: Values, whole: Verdict) -> Verdict:
         try:
             with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
                 trace = Trace.of(case, values, self._device, self._backend.traits.autocast)
