@@ -24,4 +24,4 @@ class _Elsewhere(torch.autograd.Function):
 def with_backward(
     inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor], backward: Backward
 ) -> Sequence[torch.Tensor]:
-    return _Elsewhere.apply(outputs, backward, *inputs) if inputs and outputs else outputs  # type: ignore[no-any-return]
+    return _Elsewhere.apply(outputs, backward, *inputs) if inputs and outputs else outputs

@@ -186,12 +186,12 @@ def running(path: str, module: str) -> Interpreter:
     return found
 
 
-def versions(path: str, module: str, *arguments: Any) -> dict[str, str]:
+def versions(path: str, module: str, *arguments: Any, **how: Any) -> dict[str, str]:
     """What `module` says is installed there. It leaves no process that a fork would inherit."""
     if (found := _RUNNING.get((path, module))) is not None and not found.worn():
-        return dict(found.ask("versions", *arguments))
+        return dict(found.ask("versions", *arguments, **how))
     with contextlib.closing(Interpreter(path, module)) as brief:
-        return dict(brief.ask("versions", *arguments))
+        return dict(brief.ask("versions", *arguments, **how))
 
 
 def run_script(path: str, script: Path) -> None:

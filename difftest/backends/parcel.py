@@ -76,7 +76,7 @@ class Storages:
 
 
 def _read(storage: torch.UntypedStorage) -> bytes:
-    on_cpu = storage.cpu()  # type: ignore[no-untyped-call]
+    on_cpu = storage.cpu()
     return ctypes.string_at(on_cpu.data_ptr(), on_cpu.nbytes()) if on_cpu.nbytes() else b""
 
 

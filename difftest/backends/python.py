@@ -55,8 +55,9 @@ class Python(Backend):
     def available(self, device: torch.device) -> None:
         if str(device) not in self._found:
             try:
-                self._found[str(device)] = interpreter.versions(self.executable, _GUEST, self.backend, str(device))
-            except (Foreign, InterpreterDied) as error:
+                asked = (self.backend, str(device))
+                self._found[str(device)] = interpreter.versions(self.executable, _GUEST, *asked, pickler=_Pickler)
+            except (Foreign, InterpreterDied, NotImplementedError) as error:
                 raise UsageError(f"{self.name} cannot run: {self._advice(error)}") from error
         self.packages = self._found[str(device)]
 
@@ -65,7 +66,7 @@ class Python(Backend):
         if type(error).__name__ == "UsageError":
             return str(error).partition("cannot run: ")[2].replace("pip install", pip) or str(error)
         if type(error).__name__ in ("ModuleNotFoundError", "ImportError", "SyntaxError"):
-            return f"{first_line(error)}. It needs Python 3.10 or later, and {pip} 'torch>=2.11' numpy"
+            return f"{first_line(error)}. It needs Python 3.11 or later, and {pip} 'torch>=2.11' numpy"
         return first_line(error)
 
     def build(self, jobs: Sequence[Job], device: torch.device) -> Build:

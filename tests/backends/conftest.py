@@ -1,18 +1,23 @@
 import json
-import os
-import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from difftest import cli
+
 
 @pytest.fixture
-def command(tmp_path):
-    """Runs the command line in a folder of the test's own, with these environment variables."""
+def command(tmp_path, monkeypatch, capsys):
+    """Runs the command line in a folder of the test's own."""
+    monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, **variables):
-        line = [sys.executable, "-P", "-m", "difftest", *map(str, arguments)]
-        return subprocess.run(line, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True)
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["difftest", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            cli.main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(returncode=exit.value.code, stdout=out, stderr=err)
 
     return run
 

@@ -58,6 +58,7 @@ CONVENTIONS = {
         *([6, 5], [2, 1]),
     ),
     "dropout": ("aten.dropout.default", floats(500), 0.25, True),
+    "no dropout": ("aten.dropout.default", floats(5), 0.25, False),
     "qint8": ("difftest.add_int8.default", bytes_of(torch.int8), bytes_of(torch.int8), [0.5, 0.25, 1.0], [0, 0, 0]),
     "zero points": ("difftest.add_int8.default", bytes_of(torch.int8), bytes_of(torch.int8), [1.0] * 3, [3, -5, 1]),
 }
@@ -120,7 +121,9 @@ def test_it_keeps_the_protocol(mode):
 def test_a_convention_is_translated(name, mode):
     op, *args = CONVENTIONS[name]
     verdict = difftest.compare(operators.resolve(op), *args, backend=MegEngine(mode))
-    if verdict.status == "undecided" and "ctc" in op:  # the oracle does not vouch for infinite intermediates
+    if "ctc" in op and mode == "symbolic":
+        assert verdict.status == "unsupported", verdict
+    elif verdict.status == "undecided" and "ctc" in op:  # the oracle does not vouch for infinite intermediates
         assert verdict.accuracy[0].backend_ulps <= verdict.accuracy[0].budget_ulps, verdict
     else:
         assert verdict.status == "pass", verdict

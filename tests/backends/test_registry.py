@@ -1,7 +1,6 @@
 """Backends by name: torch.compile's own names, other interpreters, and other packages' backends."""
 
 import io
-import os
 import sys
 
 import pytest
@@ -61,8 +60,7 @@ def test_a_published_backend_is_found_with_its_variants(published):
 
 
 @pytest.mark.slow
-def test_a_published_backend_runs_a_campaign_and_is_replayed(published, findings_of, command, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(published), prepend=os.pathsep)
+def test_a_published_backend_runs_a_campaign_and_is_replayed(published, findings_of, command):
     (finding,) = findings_of("--backend", "acme:1", "--op", "neg", "--dtype", "int32", "--cases", 2)
     done = command("replay", finding["folder"], "--backend", "acme:1", "--backend", "acme")
     stands, passes = done.stdout.splitlines()[-2:]

@@ -63,7 +63,8 @@ class MegEngine(Backend):
         return ({} if self.mode == "eager" else {"mode": self.mode}) | ({"python": self.python} if self.python else {})
 
     def operators(self) -> Collection[str]:
-        return list(TRANSLATORS)
+        # Its CTC loss reads its arguments' values, which a symbolic trace does not have.
+        return [op for op in TRANSLATORS if self.mode != "symbolic" or "ctc_loss" not in op]
 
     def wants(self, case: Case) -> bool:
         try:
@@ -87,6 +88,11 @@ class MegEngine(Backend):
 
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
         return _Built(translate(job.case), self, job.function(device))
+
+    def declines(self, error: BaseException) -> bool:
+        # It has no exception types for what a symbolic trace cannot follow, or for a trace with no operator in it.
+        phrases = ("can not infer value of this tensor under trace", "`m_executable != nullptr'")
+        return isinstance(error, NotImplementedError) or any(phrase in str(error) for phrase in phrases)
 
     def layers(self) -> Sequence[tuple[str, Backend | None]]:
         tracing = [("jit.trace", MegEngine(python=self.executable))] if self.mode != "eager" else []

@@ -78,7 +78,8 @@ def dropout(site: Site) -> str:
     site.only(FLOATS, site.input)
     need(site.p < 1, "dropout of everything")
     site.differentiable = False  # the backward runs the forward again, which would draw another mask
-    return f"F.dropout({site.input}, {site.p!r}, training={bool(site.train)})"
+    call = f"F.dropout({site.input}, {site.p!r}, training={bool(site.train)})"
+    return call if site.train and site.p else f"{call} * 1"  # it returns its input, and a trace needs an operator
 
 
 def _quantised(scale: float, zero_point: int, storage: torch.dtype, symmetric: bool) -> str:
