@@ -203,12 +203,25 @@ def accept(
         Path | None, _option("--known", "DIR", "Default: the first in [tool.difftest], or difftest-known.")
     ] = None,
     link: Annotated[str, _option("--link", "URL", "Where the bug is tracked.")] = "",
+    cause: Annotated[str, _option("--cause", "TEXT", "What is wrong. The ledger has one row for each.")] = "",
 ) -> None:
     """Make findings known, so that they no longer fail a run."""
     known = known or Path((config.load().get("known") or ["difftest-known"])[0])
     from difftest.commands import accept as command
 
-    _exit(command.accept(findings, known, link, _console()))
+    _exit(command.accept(findings, known, link, cause, _console()))
+
+
+@app.command()
+def ledger(
+    known: Annotated[Path | None, _option("--known", "DIR", "In place of the shipped findings.")] = None,
+) -> None:
+    """Print known findings as a Markdown page, with one row for each cause."""
+    from difftest.engine import settings, stored
+    from difftest.report import ledger as page
+
+    folder = known or settings.shipped_folder()
+    print(page.render(stored.load_all(folder), folder))
 
 
 @app.command("corpus")

@@ -86,7 +86,7 @@ class Compiled(Backend):
         # No batch is ever built twice, so storing one only costs. Cases that are built alone do use the caches.
         with (
             inductor.patch(fx_graph_cache=False),
-            autograd.patch(enable_autograd_cache=False),  # type: ignore[attr-defined]
+            autograd.patch(enable_autograd_cache=False),
             compiled_kernels.joined(),
         ):
             return _Graph(self, jobs, device)

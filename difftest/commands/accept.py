@@ -13,7 +13,7 @@ from difftest.core.finding import Finding
 from difftest.engine import store, stored
 
 
-def accept(paths: Sequence[Path], known: Path, link: str, console: Console) -> int:
+def accept(paths: Sequence[Path], known: Path, link: str, cause: str, console: Console) -> int:
     """Everything is read before anything is written, so that a mistake changes nothing."""
     if known.exists() and not known.is_dir():
         raise UsageError(f"{known} is a file; --known takes a folder")
@@ -33,10 +33,11 @@ def accept(paths: Sequence[Path], known: Path, link: str, console: Console) -> i
                 refused.append(_refusal(finding))
     if refused and not chosen:
         raise UsageError(refused[0])
+    said = {name: text for name, text in (("link", link), ("cause", cause)) if text}
     held = {file: stored.load(file) for file in (stored.files_in(known) if known.exists() else ())}
     try:
         for file, finding in chosen.items():
-            console.print(Text(_keep(file, finding, known, link, held)), soft_wrap=True)
+            console.print(Text(_keep(file, finding, known, said, held)), soft_wrap=True)
     except OSError as error:
         raise UsageError(f"cannot write to {known}: {error.strerror}") from error
     for line in refused:
@@ -62,16 +63,17 @@ def _refusal(finding: Finding) -> str:
     )
 
 
-def _keep(file: Path, finding: Finding, known: Path, link: str, held: dict[Path, Finding]) -> str:
+def _keep(file: Path, finding: Finding, known: Path, said: dict[str, str], held: dict[Path, Finding]) -> str:
     for there, other in held.items():
         if other.triggers == finding.triggers and other.resembles(finding.backend, finding.stem, finding.verdict):
-            if not link or link == other.link:
+            if not (changed := [name for name, text in said.items() if text != getattr(other, name)]):
                 return f"already known: {other.id}"
-            store.copy_finding(there, there.parent, link=link)
-            return f"linked {other.id}" + f", in place of {other.link}" * bool(other.link)
+            store.copy_finding(there, there.parent, **said)
+            replaced = [f", in place of {old}" for name in changed if (old := getattr(other, name))]
+            return f"{'linked' if 'link' in changed else 'described'} {other.id}" + "".join(replaced)
     # An id stands for the first case that failed, which two causes can share.
     names = itertools.chain([finding.id], (f"{finding.id}-{count}" for count in itertools.count(2)))
     name = next(name for name in names if not (known / name).exists())
-    store.copy_finding(file, known / name, id=name, link=link or finding.link)
+    store.copy_finding(file, known / name, id=name, **said)
     held[known / name / stored.FILE] = stored.load(known / name)
     return f"accepted {name}"

@@ -57,6 +57,7 @@ class Finding:
     caveat: str = ""
     known: bool = False
     link: str = ""
+    cause: str = ""  # in words, from whoever accepted it; findings that share one are one bug
     seconds_to_find: float = 0.0
     hits: int = 1
     models: int | None = None  # how many of the corpus' models make a call that meets its triggers

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 # What a check is like. Stored findings name features, so a feature never changes its name or meaning.
 Features = Mapping[str, str | bool | float]
+_WORDS = {"broadcasting": "inputs of different sizes"}
+_MOST_DTYPES = 5  # where more than these fail, it is shorter and safer to name those that pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +25,13 @@ class Trigger:
         return float(value) >= float(bound) if self.test == ">=" else float(value) <= float(bound)
 
     def __str__(self) -> str:
-        first, name = self.values[0], self.feature.removeprefix("argument ")
+        first, name = self.values[0], _WORDS.get(self.feature, self.feature.removeprefix("argument "))
         if isinstance(first, bool):
             return name if first == (self.test == "in") else f"no {name.removeprefix('an ').removeprefix('a ')}"
         if self.test in (">=", "<="):
             return f"{name} {first:.3g} or {'more' if self.test == '>=' else 'less'}"
         listed = " or ".join(map(str, self.values))
-        if self.feature == "dtype":
+        if self.feature == "dtype" and self.test == "in":
             return f"{listed} only"
         return f"{name} {'is' if self.test == 'in' else 'is not'} {listed}"
 
@@ -62,7 +64,7 @@ def learn(failing: Sequence[Features], passing: Iterable[Features]) -> tuple[Tri
 def _separating(name: str, passed: str | bool | float, failed: Sequence[str | bool | float]) -> Trigger | None:
     if not failed or passed in failed:
         return None
-    if isinstance(passed, bool) or name == "dtype":
+    if isinstance(passed, bool) or (name == "dtype" and len(set(failed)) <= _MOST_DTYPES):
         return Trigger(name, "in", tuple(dict.fromkeys(failed)))
     if isinstance(passed, str):
         return Trigger(name, "not in", (passed,))

@@ -201,10 +201,13 @@ def info(backend: Backend, ops: list[str]) -> BackendInfo:
     return BackendInfo(backend.name, ops, repr(backend), oracles.not_tested(backend.traits), list(backend.notes()))
 
 
+def shipped_folder() -> Path:
+    return Path(str(resources.files("difftest.corpus"))) / "known"
+
+
 @functools.cache
 def shipped_findings() -> tuple[Finding, ...]:
-    folder = Path(str(resources.files("difftest.corpus"))) / "known"
-    return tuple(one for one in stored.load_all(folder) if all(map(operators.exists, one.ops)))
+    return tuple(one for one in stored.load_all(shipped_folder()) if all(map(operators.exists, one.ops)))
 
 
 @functools.cache

@@ -15,9 +15,9 @@ def render(report: Report) -> str:
     standing = f"{len(report['findings']) - len(new)} known, {len(report['fixed'])} fixed"
     lines = [f"## difftest: {overview.headline(report)}", "", f"{overview.scope(report)}. {standing}.", ""]
     for doubt in overview.doubts(report):
-        lines += [f"> {_code(doubt)}", ""]
+        lines += [f"> {code(doubt)}", ""]
     if leeway := overview.leeway(report):
-        lines += [f"Leeway: {_code(leeway)}", ""]
+        lines += [f"Leeway: {code(leeway)}", ""]
     lines += _table(
         "New",
         ("finding", "operator", "what is wrong", "triggers", "blame"),
@@ -40,7 +40,7 @@ def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str | in
     if not rows:
         return []
     shown = [
-        [f"{cell:,}" if isinstance(cell, int) else _code(cell).replace("|", "\\|") for cell in row]
+        [f"{cell:,}" if isinstance(cell, int) else code(cell).replace("|", "\\|") for cell in row]
         for row in rows[:_MOST_ROWS]
     ]
     lines = [f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *shown)]
@@ -48,7 +48,7 @@ def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str | in
     return [f"### {title}", "", *lines, "", *more]
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     """In a code span nothing is markup, a link or a mention."""
     text = " ".join(text.split())
     text = text[: _MOST_LETTERS - 1] + "…" if len(text) > _MOST_LETTERS else text
