@@ -53,7 +53,7 @@ def assumptions(graph: torch.fx.Graph) -> tuple[dict[str, tuple[Any, ...]], list
     sizes = {name: tuple(n if isinstance(n, int) else n.node.expr for n in shape) for name, shape in shapes.items()}
     if not symbols:
         return sizes, []
-    env = symbols[0].shape_env
+    env: Any = symbols[0].shape_env
     facts = [guard.expr for guard in env.guards]
     facts += [one.expr for asserts in env.deferred_runtime_asserts.values() for one in asserts]
     for symbol, bounds in env.var_to_range.items():
