@@ -24,7 +24,7 @@ ORACLES = (
 
 
 def not_tested(traits: Traits) -> list[str]:
-    return [oracle.name for oracle in ORACLES if not oracle.applies(traits)]
+    return [oracle.name for oracle in ORACLES if not oracle.applies(traits)] + ["subnormals"] * traits.flushes
 
 
 def plan(check: Check) -> Mapping[str, Run]:

@@ -82,4 +82,6 @@ def _by_type(d: Draw, item: Parameter) -> Any:
     else:
         raise LookupError(f"the rule for {d.op} must give its argument {name!r} of type {item.type}")
     usual = [] if item.default is None else [item.default] * (len(pool) // 2)
-    return d.number(name, (*usual, *pool))
+    # A factor of zero switches its term off, for which kernels have a path of their own.
+    off = [0] * (len(pool) // 3) if kind == "number" and item.default == 1 else []
+    return d.number(name, (*usual, *pool, *off))

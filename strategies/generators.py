@@ -63,22 +63,25 @@ class Generator:
         marked = frozenset(_marked(record, case) if record else ())
         return Drawn(self.op, case, (choices.answers(),), (choices.made,), choices.parts, marked)
 
-    def extend(self, first: Drawn, rng: random.Random, count: int, wild: bool) -> Drawn:
-        """Up to `count` steps in all, for a dynamic build. See `steps.vary` for `wild`."""
-        related = steps.related_numbers(first.choices[0], rng) if wild else {}
+    def extend(self, first: Drawn, rng: random.Random, count: int, wild: bool, scalars: bool = True) -> Drawn:
+        """Up to `count` steps in all, for a dynamic build that may take `scalars`. See `steps.vary` for `wild`."""
+        related = steps.related_numbers(first.choices[0], rng) if wild and scalars else {}
         start = {**first.answers[0], **steps.relate(first.answers[0], related)}
         free = steps.free_sizes(first.choices[0], first.marked, rng, wild)
-        varied = steps.vary(first.choices[0], free, rng, count * 2, wild)
+        varied = steps.vary(first.choices[0], free, rng, count * 2, wild, scalars)
         edits = [{}, *(edit | steps.relate(start | edit, related) for edit in varied)]
         found: dict[Case, Choices] = {}
         for edit in {repr(edit): edit for edit in edits}.values():
             if len(found) < count and (step := self._step(start | edit, first.case)):
                 found.setdefault(*step)
+        if found and not scalars:  # only the steps whose numbers all follow from sizes
+            numbers = [step.scalars for step in symbols.derive_numbers(as_steps(list(found))).steps]
+            found = {case: one for (case, one), own in zip(found.items(), numbers, strict=True) if own == numbers[0]}
         if len(found) < 2:
             return first
         joined = as_steps(list(found))
         style: dict[str, Any] = {"names dimensions": bool(first.marked) or rng.random() < 0.5}
-        style["derives numbers"] = rng.random() < 0.8
+        style["derives numbers"] = rng.random() < 0.8 or not scalars
         # Two steps that differ much keep the case's symbols alive once the reducer has dropped the others.
         answers = [choices.answers() for choices in found.values()]
         far = max((_changes(answers[0], one) for one in answers), key=len)

@@ -160,7 +160,8 @@ class Growth:
         refs = [self.held[links[item.name]].ref for item in part.inputs]
         for position, tensor in results.items():
             self.held[Link(node.number, item=position)] = Held(ResultRef(len(self._calls), position), tensor)
-        if freedoms.view_or_copy(part):
+        # The documentation of `expand` warns against writing to its result, even where nothing grew.
+        if freedoms.view_or_copy(part) or operators.stem(node.op) in ("expand", "broadcast_to"):
             self._read_only.update(internals.storage_id(one) for one in (*given.values(), *results.values()))
         self._calls.append(part.calls[0].map(lambda leaf: refs[leaf.index] if isinstance(leaf, InputRef) else leaf))
         self.wiring += (node,)

@@ -36,7 +36,7 @@ def _sizes(first: Mapping[str, Choice]) -> list[int]:
 
 
 def vary(
-    first: Mapping[str, Choice], free: Sequence[int], rng: random.Random, count: int, wild: bool
+    first: Mapping[str, Choice], free: Sequence[int], rng: random.Random, count: int, wild: bool, scalars: bool
 ) -> Iterator[dict[str, Any]]:
     """Edits to the first step's answers.
 
@@ -45,7 +45,8 @@ def vary(
     """
     sized = {name: choice for name, choice in first.items() if choice.kind in ("size", "shape")}
     found = _sizes(first)
-    numbers = [name for name, c in first.items() if wild and c.kind == "number" and type(c.value) in (int, float)]
+    numbers = [name for name, c in first.items() if c.kind == "number" and type(c.value) in (int, float)]
+    numbers = numbers if wild and scalars else []
     strided = [name for name, choice in first.items() if wild and choice.kind == "layout"]
     if numbers and rng.random() < 0.4:  # a new size may hide a stale number behind a new build
         free, strided = (), []

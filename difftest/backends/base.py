@@ -75,6 +75,15 @@ class Build:
         return ()
 
 
+class Growing(Build):
+    """A dynamic build that may build again in the middle of a run.
+
+    It calls `growing` just before it does, so that the wait is not taken for a hang, nor the sizes for served.
+    """
+
+    growing: Callable[[], None] = staticmethod(lambda: None)
+
+
 class Separate(Build):
     """Cases that run on their own, each built when it is first run."""
 
@@ -109,6 +118,8 @@ class Backend:
     packages: Collection[str] = ()
     # Where its bugs are reported.
     tracker = ""
+    # Names of `layers` that depart from eager on purpose. A program that fails only with one of them is no bug.
+    deliberate: Collection[str] = ()
 
     @classmethod
     def named(cls, name: str, variant: str = "") -> "Backend":

@@ -10,8 +10,7 @@ from typing import Any
 import torch
 
 from difftest.backends import compiled_kernels
-from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Job, NeedsRebuild, Script, causes
-from difftest.backends.growing import Growing
+from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Growing, Job, NeedsRebuild, Script, causes
 from difftest.core import dtypes, internals, loading, source, tensors
 from difftest.core.case import Case, Function
 from difftest.core.errors import UsageError, unknown
@@ -19,6 +18,7 @@ from difftest.core.traits import Traits
 from difftest.semantics import operators
 
 HANDED_TO_ATEN = "handed to ATen"
+_WIDER = "Inductor's skipping of casts to 16 bits"
 # Dynamo gives up after 8 compilations of one function; a sequence of steps may rightly need more.
 _RECOMPILE_LIMIT = 256
 
@@ -28,6 +28,7 @@ class Compiled(Backend):
 
     packages = ("triton",)
     tracker = "pytorch/pytorch"
+    deliberate = (_WIDER,)
 
     def __init__(
         self,
@@ -104,7 +105,9 @@ class Compiled(Backend):
 
         if self.backend != "inductor":
             return ()
+        options = (self.options or {}) | {"emulate_precision_casts": True}
         return (
+            (_WIDER, Compiled(options=options, dynamic=self.dynamic, autocast=self.autocast)),
             ("Inductor", only("aot_eager_decomp_partition")),
             ("Inductor's decompositions", only("aot_eager")),
             ("AOTAutograd", only("eager")),

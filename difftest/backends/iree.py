@@ -41,6 +41,8 @@ class Iree(Backend):
             aliasing=False,
             gradients=False,
             dynamic=dynamic,
+            scalars=False,
+            flushes=True,
             batch=12,
             value_sets=64 if dynamic else 32,
         )

@@ -38,6 +38,7 @@ class Onnx(Backend):
             aliasing=False,
             gradients=False,
             dynamic=dynamic,
+            scalars=False,
             batch=32 if dynamic else 96,
             value_sets=64 if dynamic else 8,
         )

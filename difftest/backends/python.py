@@ -36,6 +36,7 @@ class Python(Backend):
         self.name = f"python:{self.path}" + ("" if isinstance(self.backend, Eager) else f":{self.backend.name}")
         # Another eager is held to this one's accuracy, or all that both get wrong would be reported as a change.
         self.traits = replace(self.backend.traits, is_eager=False)
+        self.deliberate = self.backend.deliberate
         self.tracker = self.backend.tracker
         self._found: dict[str, dict[str, str]] = {}  # versions, by device
 

@@ -11,9 +11,11 @@ from difftest.backends import interpreter
 from difftest.backends.base import Backend
 from difftest.backends.compiled import Compiled
 from difftest.backends.eager import Eager
+from difftest.backends.iree import Iree
 from difftest.backends.kernels import Kernels
 from difftest.backends.megengine import MegEngine
 from difftest.backends.onnx import Onnx
+from difftest.backends.onnx_file import OnnxFile
 from difftest.backends.python import Python
 from difftest.core.errors import UsageError, first_line, unknown
 from difftest.core.loading import Location
@@ -59,7 +61,7 @@ def load(spec: str) -> Backend:
             backend.location = location
         return backend
     if spec.endswith(".onnx"):
-        return coerce(importlib.import_module("difftest.backends.onnx_file").OnnxFile(spec), spec)
+        return OnnxFile(spec)
     if name in ("compiled", "compiled-dynamic"):
         is_mode = variant and variant in compile_modes()
         how: dict[str, Any] = {"mode": variant} if is_mode else {"backend": variant or "inductor"}
@@ -67,7 +69,7 @@ def load(spec: str) -> Backend:
     if name in ("onnx", "onnx-dynamic"):
         return Onnx.named(name, variant)
     if name in ("iree", "iree-dynamic"):
-        return coerce(importlib.import_module("difftest.backends.iree").Iree.named(name, variant), spec)
+        return Iree.named(name, variant)
     if name == "megengine":
         return MegEngine.named(name, variant)
     if name == "eager":

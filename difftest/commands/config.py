@@ -64,7 +64,9 @@ def _entry(key: str, value: Any, folder: Path) -> tuple[str, Any]:
 
     def placed(text: str) -> str:
         """A path is relative to the file that names it."""
-        is_path = name in _PATHS or (name in _MAY_BE_FILES and (".py:" in text or text.endswith(".py")))
+        if name == "backend" and text.startswith("python:") and "/" in text:
+            return f"python:{folder / os.path.expanduser(text.removeprefix('python:'))}"
+        is_path = name in _PATHS or (name in _MAY_BE_FILES and (".py:" in text or text.endswith((".py", ".onnx"))))
         return os.path.relpath(folder / os.path.expanduser(text)) if is_path else text
 
     return name, list(map(placed, value)) if kind is list else placed(value) if kind is str else value

@@ -129,6 +129,6 @@ def urgency(verdict: Verdict, features: Features) -> tuple[bool, bool, bool]:
 
 def new_id(backend: str, stem: str, kind: str, case: Case) -> str:
     """Readable, safe as a folder's name, and the same whenever the same case fails in the same way."""
-    words = "-".join((backend.rpartition(":")[2] if ".py:" in backend else backend, stem.strip("_")[:50], kind))
+    words = "-".join((backend.rpartition(":")[2] if ".py:" in backend else backend[-28:], stem.strip("_")[:40], kind))
     safe = "".join(letter if letter.isascii() and (letter.isalnum() or letter in "-_") else "-" for letter in words)
-    return f"{safe[:80]}-{hashlib.sha256(f'{backend}{case.signature}'.encode()).hexdigest()[:6]}"
+    return f"{safe[:88].lstrip('-')}-{hashlib.sha256(f'{backend}{case.signature}'.encode()).hexdigest()[:6]}"

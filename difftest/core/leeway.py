@@ -1,7 +1,7 @@
 """What a user has said may differ from PyTorch, or must not."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -82,6 +82,12 @@ class Leeway:
         values = find(self.values, ())
         unit = PRECISIONS.get(find(self.precision, ""), 0.0)
         return Terms(unit, find(self.slack, 1.0), "finite" in values, "no-subnormals" in values)
+
+    def without_subnormals(self) -> "Leeway":
+        scopes = {_EVERYWHERE: (), **self.values}
+        return replace(
+            self, values={key: (*dict.fromkeys((*kinds, "no-subnormals")),) for key, kinds in scopes.items()}
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Only what was set. `Leeway.of(**data)` reads it back."""

@@ -89,12 +89,10 @@ def function(
     device: str,
     find: Callable[[str | Function], Callable[..., Any]],
     last: str = "None",
-    numbers: Sequence[int] | None = None,
 ) -> Callable[..., Any]:
     """One function of all the cases' parameters, returning each one's result and then the expression `last`.
 
-    `numbers` are what `suspect` will call the cases. The code object is new, so that Dynamo holds no earlier
-    compilations against it.
+    The code object is new, so that Dynamo holds no earlier compilations against it.
     """
     scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan, "__name__": "difftest_case"}
 
@@ -113,17 +111,15 @@ def function(
         results.append(result)
     lines.append(f"return {', '.join(results)}, {last}")
     text = f"def cases({', '.join(names)}):\n" + "".join(f"    {line}\n" for line in lines)
-    exec(compile(text, f"<cases {' '.join(map(str, numbers or range(len(cases))))}>", "exec"), scope)
+    exec(compile(text, "<cases>", "exec"), scope)
     made: Callable[..., Any] = scope["cases"]
     return made
 
 
 def suspect(error: BaseException) -> int | None:
     """Which of `function`'s cases an error points at. Only a hint for where to split a batch."""
-    for numbers, line in re.findall(r'<cases ([\d ]+)>", line (\d+)', "".join(traceback.format_exception(error)))[::-1]:
-        if 0 <= int(line) - 2 < len(numbers.split()):
-            return int(numbers.split()[int(line) - 2])
-    return None
+    lines = re.findall(r'<cases>", line (\d+)', "".join(traceback.format_exception(error)))
+    return next((int(line) - 2 for line in reversed(lines) if int(line) > 1), None)
 
 
 def copy_of(function: Callable[..., Any]) -> list[str]:

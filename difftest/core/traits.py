@@ -14,6 +14,10 @@ class Traits:
     aliasing: bool = True
     gradients: bool = True
     dynamic: bool = False
+    # Whether a dynamic build takes Python numbers as arguments.
+    scalars: bool = True
+    # Whether it flushes subnormal numbers to zero on purpose, so that they are neither drawn nor judged.
+    flushes: bool = False
     # How many cases to build at once. Above 1 also says that building is the cost, and running is cheap.
     batch: int = 1
     # How many value sets to run through each signature: the dearer a build, the more.

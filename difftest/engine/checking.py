@@ -15,6 +15,7 @@ import torch
 from hypothesis.strategies import SearchStrategy
 
 from difftest.backends import Backend, Kernels
+from difftest.backends.onnx_file import OnnxFile
 from difftest.core import amounts, tensors
 from difftest.core.case import Case, Function, Values
 from difftest.core.errors import Mismatch, NothingJudged, UsageError
@@ -70,6 +71,8 @@ class Search:
     def of_call(self, args: Sequence[Any], kwargs: Mapping[str, Any], seconds: float = 0.0) -> Verdict:
         """`seconds` are for searching inside a module or function, once it has been judged whole."""
         case, values = self._conventions.adapted(self._example((tuple(args), dict(kwargs))))
+        if isinstance(self._backend, OnnxFile):
+            self._backend.fit(case)
         with self._worker() as worker:
             result = worker.bench(self._backend.name).one(self._trial(Drawn(self._subject.op, case), values))
         verdict = result.last

@@ -91,6 +91,8 @@ def reduce(bench: Bench, lead: Lead, isolated: bool = False) -> Finding:
             finding = replace(finding, triggers=search.learn())
         finding = replace(finding, models=bench.ask("models", finding.op, finding.triggers)[0])
         finding = replace(finding, blame=_blame(bench, search))
+        if finding.blame in bench.description["deliberate"]:
+            finding = replace(finding, known=True, cause="It is intended: its maintainers close such reports.")
         finding = _proved(bench, finding, run=True)
     return finding
 
@@ -114,9 +116,14 @@ def _settle(bench: Bench, search: Reducer, warmed: bool, quick: bool = False) ->
 def _blame(bench: Bench, search: Reducer) -> str:
     names, best = bench.description["layers"], search.best
     for layer, name in enumerate(names[:-1]):
+        deliberate = name in bench.description["deliberate"]
+        if deliberate and (len(best.ops) == 1 or best.verdict.kind not in ("value", "nonfinite", "gradient")):
+            continue
         result = bench.one(Trial.of(best.drawn, [best.sample]), layer, quick=True)
-        if result.counts["pass"]:
+        if result.counts["pass"] or (deliberate and result.counts["undecided"]):
             return str(name)
+        if deliberate:
+            continue
         if not (result.failures and same_kind(result.failures[0].verdict.kind, best.verdict.kind)):
             return " or ".join(names[layer:])  # it cannot run without this layer
     return str(names[-1]) if names else ""

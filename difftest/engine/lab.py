@@ -41,6 +41,7 @@ class Lab:
         setup: dict[str, Any] | None = None,
     ) -> None:
         """`setup` is what findings store in order to make this lab again."""
+        leeway = leeway.without_subnormals() if backend.traits.flushes else leeway
         self.backend, self.device, self.leeway = backend, device, leeway
         self.setup = {"device": str(device), "leeway": leeway.to_json()} | (setup or {})
         self._generator = functools.cache(lambda op: _narrowed(generator(op), backend))
@@ -56,6 +57,7 @@ class Lab:
         yield {
             "traits": backend.traits,
             "layers": [name for name, _ in backend.layers()],
+            "deliberate": [*backend.deliberate],
             "setup": self.setup | {"tracker": backend.tracker},
             "environment": devices.environment(self.device, backend.packages),
         }

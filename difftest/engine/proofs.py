@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import runpy
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -57,7 +56,7 @@ def prove(
         # The spelling that users write is offered only once it has been seen to fail.
         return next(files for files, manner in zip(written, manners, strict=True) if manner.spelling is None), ""
     for files in written[:_MOST_RUNS]:
-        if _fails(files, finding):
+        if _fails(backend, files, finding):
             return files, ""
     return written[-1], "" if finding.flaky else _UNPROVEN
 
@@ -75,7 +74,9 @@ def attachments(finding: Finding, backend: Backend, device: torch.device) -> dic
         return {}
     fatal = finding.kind in ("crash", "hang")
     return {
-        name: one for name, one in files.items() if fatal or not name.endswith(".py") or _fails(files, finding, name)
+        name: one
+        for name, one in files.items()
+        if fatal or not name.endswith(".py") or _fails(backend, files, finding, name)
     }
 
 
@@ -131,13 +132,13 @@ def _spellings(static: Case, finding: Finding, device: torch.device) -> dict[str
     return found
 
 
-def _fails(files: dict[str, bytes], finding: Finding, script: str = reproducer.SCRIPT) -> bool:
+def _fails(backend: Backend, files: dict[str, bytes], finding: Finding, script: str = reproducer.SCRIPT) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(content)
         try:
-            runpy.run_path(str(Path(folder, script)), run_name="__main__")
+            backend.run_script(Path(folder, script))
         except Exception as error:
             if finding.kind == "error":
                 return bool(type(error).__name__ == finding.verdict.evidence.expected)

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-from difftest.backends.base import Backend, Build, Job
-from difftest.backends.growing import Growing
+from difftest.backends.base import Backend, Build, Growing, Job
 from difftest.core import tensors, watch
 from difftest.core.case import Case
 from difftest.core.outcome import Outcome, Run

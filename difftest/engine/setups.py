@@ -4,13 +4,27 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from difftest.backends import Backend, Compiled, Eager, Extension, Kernels, MegEngine, Onnx, Python, registry
+from difftest.backends import (
+    Backend,
+    Compiled,
+    Eager,
+    Extension,
+    Iree,
+    Kernels,
+    MegEngine,
+    Onnx,
+    OnnxFile,
+    Python,
+    registry,
+)
 from difftest.core import literals, loading
 from difftest.core.case import Case
 from difftest.core.errors import UsageError
 from difftest.engine import stored
 
-_CLASSES: dict[str, type[Backend]] = {kind.__name__: kind for kind in (Compiled, Eager, MegEngine, Onnx)}
+_CLASSES: dict[str, type[Backend]] = {
+    kind.__name__: kind for kind in (Compiled, Eager, Iree, MegEngine, Onnx, OnnxFile)
+}
 
 
 def of(backend: Backend, op: str) -> dict[str, Any]:
@@ -27,11 +41,16 @@ def of(backend: Backend, op: str) -> dict[str, Any]:
         if isinstance(backend, Python):
             return {"python": backend.executable, "of": inner} if (inner := of(backend.backend, op)) else {}
         if type(backend) in _CLASSES.values():
-            settings = {k: v if isinstance(v, Mapping) else literals.to_json(v) for k, v in backend.settings().items()}
+            settings = {key: _encoded(value) for key, value in backend.settings().items()}
             return {"class": type(backend).__name__, "settings": settings}
         if backend.name.partition(":")[0] in registry.names():
             return {"spec": backend.name}
     return {}
+
+
+def _encoded(setting: Any) -> Any:
+    """A literal, a dict of options, or a function such as a user's own compiler."""
+    return setting if isinstance(setting, Mapping) else literals.to_json(setting, stored.encode_target)
 
 
 def _plain(backend: Kernels) -> bool:
@@ -45,7 +64,10 @@ def backend(setup: Mapping[str, Any], case: Case) -> Backend:
     if "python" in setup:
         return Python(setup["python"], backend(setup["of"], case))
     if "class" in setup:
-        settings = {k: v if k == "options" else literals.from_json(v) for k, v in setup["settings"].items()}
+        settings = {
+            k: v if k == "options" else literals.from_json(v, stored.decode_callable)
+            for k, v in setup["settings"].items()
+        }
         return _CLASSES[setup["class"]](**settings)
     if "kernel" not in setup:
         raise UsageError("this finding's backend was not in a file that can be loaded again; name one with --backend")

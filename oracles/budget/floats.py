@@ -37,7 +37,8 @@ class Floats(Comparison):
             return Assessment("pass", used=used)
         close = (error <= self.allowance) | same(self.actual, rounded(self.expected, dtype))
         right, excused, budget = close, torch.zeros_like(close), self.allowance
-        if self.terms.finite:  # nothing is asked of it once the answer leaves the dtype's range
+        # Nothing is asked of it once the answer leaves the range. In float8, saturating and not are both in use.
+        if self.terms.finite or (dtype in dtypes.FLOAT8 and not self.reference.exact):
             excused |= ~(self.expected.abs() <= self.limits.max)
         for stage in range(1, LAST_STAGE + 1):
             if (right | excused).all():

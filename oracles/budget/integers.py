@@ -34,6 +34,9 @@ class Integers(Comparison):
             if right.all():
                 return PASS
         open_ = self.reference.open[self.view]
+        if len(self.check.case.calls) > 1 and not pointer:
+            # An integer that rounding could have changed may wrap or jump in a later call, past both ends seen.
+            open_ = open_ | (spread.low != spread.high)
         wrong = ~right & ~open_
         if not wrong.any():
             return self.undecided("PyTorch does not define it") if open_.all() else PASS

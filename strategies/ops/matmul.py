@@ -25,7 +25,9 @@ _NO_FLOAT8 = (*dtypes.REALS, *dtypes.COMPLEX)
 def _sizes(d: Draw, first: str, second: str, columns_at: int = -1) -> tuple[int, int, int]:
     """Rows, summed length and columns."""
     length = neural.size_of(d, "summed length", first, -1)
-    rows = neural.size_of(d, "rows", first, -2)
+    # Decoding multiplies one row at a time, and kernels and compilers treat that apart.
+    one = not (d.bound or d.choices.faithful) and d.flag("one row", 20)
+    rows = 1 if one else neural.size_of(d, "rows", first, -2)
     # No one tensor holds all three sizes, and tiled kernels need them all wide at once.
     shared = max(min(rows, length), 1)
     d.scale_room(shared)
