@@ -34,7 +34,7 @@ MOST_CALLS = 12
 
 def lab(name, seed):
     backend, programs = Compiled(backend=BACKENDS[name]), Programs(Scope(), corpus.load(), MOST_CALLS)
-    backend.traits = dataclasses.replace(backend.traits, value_sets=48)
+    backend.traits = dataclasses.replace(backend.traits, value_sets=80)
     return Lab(backend, torch.device("cpu"), Leeway(), lambda op: programs, seed)
 
 
