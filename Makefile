@@ -18,7 +18,7 @@ IREE := build/iree
 PYTHON310 ?= $(shell python3.10 -c '' 2>/dev/null && echo python3.10 \
 	|| ls "$$(pyenv root 2>/dev/null)"/versions/3.10.*/bin/python 2>/dev/null | tail -n 1)
 
-.PHONY: run test test-quick test-all test-gpu test-versions test-megengine test-iree lint clean
+.PHONY: run test test-quick test-all test-gpu test-versions test-megengine test-iree ledger lint clean
 
 run: $(READY)
 	$(BIN)/difftest run --backend compiled --backend onnx --time 2m --no-known --exit-zero
@@ -44,6 +44,11 @@ test-megengine: $(DEV) $(MEGENGINE)/.ready
 
 test-iree: $(DEV) $(IREE)/.ready
 	PYTHONPATH=$(abspath $(IREE)) $(PYTEST) tests/backends/test_iree.py tests/backends/test_protocol.py -k iree
+
+# The page's opening stays; its tables are made from corpus/known.
+ledger: $(READY)
+	cd docs && sed '/^<!-- /q' ledger.md >ledger.new && $(abspath $(BIN))/difftest ledger --known ../corpus/known >>ledger.new
+	mv docs/ledger.new docs/ledger.md
 
 # For a GPU machine that has the dependencies already: it installs nothing.
 test-gpu: build/tree

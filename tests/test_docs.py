@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from difftest.engine import stored
+from difftest.report import ledger
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WHOLE_EXAMPLES = [
@@ -30,3 +33,9 @@ def test_links_lead_to_files_and_headings(page):
         assert path.exists(), target
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if heading else []
         assert not heading or heading in [re.sub(r"[^\w-]", "", text.lower().replace(" ", "-")) for text in headings]
+
+
+def test_the_ledger_is_that_of_the_shipped_findings():
+    findings = stored.load_all(ROOT / "corpus" / "known")
+    assert all(finding.cause for finding in findings)
+    assert (ROOT / "docs" / "ledger.md").read_text().endswith(ledger.render(findings, Path("../corpus/known")) + "\n")

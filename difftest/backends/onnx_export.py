@@ -1,6 +1,7 @@
 """From cases to ONNX models, for every backend that runs them."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ OPTIMISER, TRANSLATION = "the exporter's optimiser", "the exporter's translation
 _RECURRENT = ("lstm", "gru")
 _SHORT_CUT = threading.Event()  # set once this process has taken it
 Place = tuple[int, int]  # an input, and one of its dimensions
+
+# Some translations state a limit through `assert`.
+_LIMIT = re.compile(r"\bonly\b.{,60}\b(is|are) supported")
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,7 +189,7 @@ def prepare() -> None:
 
 def declines(error: BaseException) -> bool:
     kinds: tuple[type[Exception], ...] = (NotImplementedError, *internals.untraceable(), onnx_private.no_translation())
-    return any(isinstance(cause, kinds) for cause in causes(error))
+    return any(isinstance(cause, kinds) or _LIMIT.search(str(cause)) for cause in causes(error))
 
 
 def _is_aten(case: Case) -> bool:

@@ -10,6 +10,9 @@ from difftest.core.case import PROGRAMS, Case, Values
 from difftest.core.triggers import Features, Trigger
 from difftest.core.verdict import LOUD, Verdict, same_kind
 
+# Starts the cause of a known finding that is no bug.
+INTENDED = "Intended: "
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:

@@ -4,7 +4,7 @@ import contextlib
 import time
 from dataclasses import dataclass, replace
 
-from difftest.core.finding import Finding, new_id
+from difftest.core.finding import INTENDED, Finding, new_id
 from difftest.core.verdict import same_kind
 from difftest.engine import reducer
 from difftest.engine.bench import Bench
@@ -92,7 +92,7 @@ def reduce(bench: Bench, lead: Lead, isolated: bool = False) -> Finding:
         finding = replace(finding, models=bench.ask("models", finding.op, finding.triggers)[0])
         finding = replace(finding, blame=_blame(bench, search))
         if finding.blame in bench.description["deliberate"]:
-            finding = replace(finding, known=True, cause="It is intended: its maintainers close such reports.")
+            finding = replace(finding, known=True, cause=f"{INTENDED}{finding.blame}")
         finding = _proved(bench, finding, run=True)
     return finding
 

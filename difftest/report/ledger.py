@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from difftest.core import triggers
-from difftest.core.finding import Finding, static
+from difftest.core.finding import INTENDED, Finding, static
 from difftest.core.verdict import LOUD
 from difftest.report import reproducer
 from difftest.report.markdown import code
@@ -15,6 +15,7 @@ _VERSIONS = ("torch", "onnxscript", "onnxruntime", "iree-base-compiler", "megeng
 
 def render(findings: Sequence[Finding], folder: Path) -> str:
     """`folder` is where the page finds the findings' own folders."""
+    findings = [one for one in findings if not one.cause.startswith(INTENDED)]
     causes: dict[str, list[Finding]] = {}
     for finding in sorted(findings, key=Finding.rank):
         causes.setdefault(finding.cause or finding.id, []).append(finding)

@@ -7,6 +7,8 @@ import torch
 from difftest.core import dtypes
 from difftest.core.verdict import Accuracy, Evidence
 from difftest.oracles.budget.comparison import Assessment, Comparison, same
+from difftest.semantics import families
+from difftest.semantics.families import Family
 from difftest.semantics.reference import LAST_STAGE, Spread
 from difftest.semantics.replay import rounded
 
@@ -40,6 +42,8 @@ class Floats(Comparison):
         # Nothing is asked of it once the answer leaves the range. In float8, saturating and not are both in use.
         if self.terms.finite or (dtype in dtypes.FLOAT8 and not self.reference.exact):
             excused |= ~(self.expected.abs() <= self.limits.max)
+        if self.check.traits.is_eager and dtype is torch.float16 and self._may_overflow():
+            excused |= self.expected.isfinite() & ~self.actual.isfinite()
         for stage in range(1, LAST_STAGE + 1):
             if (right | excused).all():
                 break
@@ -75,6 +79,14 @@ class Floats(Comparison):
             status, why = "undecided", "rounding alone could change it by half"
         message = f"{self.check.label(self.subject)}: {why}" if why else ""
         return Assessment(status, message, accuracy=accuracy, used=min(float(ratio.max()), 1.0))
+
+    def _may_overflow(self) -> bool:
+        """PyTorch's note on numerical accuracy lets eager's intermediates leave the range of their dtype."""
+        if any(entry.stem in families.PRODUCTS for entry in self.reference.tape.entries):
+            return True
+        floats = (value.abs().nan_to_num(0.0, 0.0) for value in self.check.values if value.dtype is torch.float16)
+        sums = any(entry.family is Family.SUMMING for entry in self.reference.tape.entries)
+        return sums and any(bool((value > self.limits.max**0.5 / 4).any()) for value in floats)
 
     def _only_as_bad_as_eager(self, right: torch.Tensor, error: torch.Tensor) -> bool:
         """Whether most elements are right and the rest could never be accused, so that more replays are wasted."""

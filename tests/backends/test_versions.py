@@ -9,8 +9,7 @@ import psutil
 import pytest
 import torch
 
-from difftest import corpus
-from difftest.backends import Compiled, Python, check_protocol, interpreter
+from difftest.backends import Python, check_protocol, interpreter
 from difftest.core import tensors
 from difftest.core.case import Call, Case, Function, InputRef
 from difftest.core.finding import Sample
@@ -19,11 +18,7 @@ from difftest.core.loading import load_file
 from difftest.engine.bench import Bench
 from difftest.engine.lab import Lab
 from difftest.engine.sandbox import Limits, Sandbox
-from difftest.engine.tickets import Ticket
 from difftest.engine.trials import Trial
-from difftest.semantics import operators
-from difftest.strategies import catalogue
-from difftest.strategies.draw import Scope
 from difftest.strategies.generators import Drawn
 
 OLDER = os.environ.get("OLDER_TORCH_PYTHON")
@@ -54,23 +49,9 @@ def test_each_backend_keeps_the_protocol_there(name, traits):
     assert check_protocol(f"python:{OLDER}:{name}") == traits
 
 
-def a_lucky_seed(cases):
-    """Few draws have both beta=0 and one short row, and building is dear. So drawing alone picks the campaign."""
-    generator = catalogue.generator("aten.addmm.default", corpus.load(), Scope(dtypes=(torch.float32,)))
-    for seed in range(2000):
-        lab = Lab(Compiled(), tensors.CPU, Leeway(), lambda op: generator, seed)
-        for trial in filter(None, lab.trials([Ticket(generator.op, index) for index in range(cases)])):
-            case = trial.drawn.case
-            named = operators.named_arguments(case.calls[0])
-            (rows, _), sizes = (case.inputs[named[name].index].sizes for name in ("mat1", "mat2"))
-            if named["beta"] == 0 and rows == 1 and all(0 < size <= 16 for size in sizes):
-                return seed
-    raise AssertionError("addmm is never drawn with beta=0 and one row")
-
-
 def test_a_search_finds_the_nan_that_only_the_newer_leaks(findings_of, command):
     newer, older = (f"python:{path}:compiled" for path in (sys.executable, OLDER))
-    options = ("--op", "addmm.default", "--dtype", "float32", "--cases", 6, "--seed", a_lucky_seed(6))
+    options = ("--op", "addmm.default", "--dtype", "float32", "--cases", 96, "--seed", 0)
     found = findings_of("--backend", newer, *options)
     (leak,) = (one for one in found if "beta=0" in (one["folder"] / "repro.py").read_text())
     assert leak["kind"] == "nonfinite"
