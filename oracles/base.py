@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from difftest.core.case import Case, Values
+from difftest.core.case import Case, Function, Values
 from difftest.core.leeway import Leeway
 from difftest.core.outcome import Outcome, Run
 from difftest.core.traits import Traits
@@ -32,6 +32,11 @@ class Check:
     # Whether the verdict should state each output's error even on a pass.
     explain: bool = False
     seed: int = 0  # of the upstream gradients
+
+    @property
+    def chained(self) -> bool:
+        """Whether it is a program, or a user's function on a backend that may fuse its calls."""
+        return len(self.case.calls) > 1 or (isinstance(self.case.calls[0].target, Function) and self.traits.batch > 1)
 
     def label(self, subject: Subject) -> str:
         if subject.kind == "output":

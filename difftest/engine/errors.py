@@ -25,6 +25,9 @@ def verdict(backend: Backend, error: BaseException) -> Verdict:
     # A compiler's own first line says only that it failed.
     detail = next((line for line in str(root).splitlines()[1:] if "error:" in line), "")
     text += detail and f": {detail.partition('error:')[2].strip()[:200]}"
+    # Dynamo names the real error only further down.
+    if wrapped := re.search(r"with fake tensors: .*: got (\w+)\(['\"](.*?)(?:\\n|['\"]\))", str(root), re.DOTALL):
+        text += f": {wrapped[1]}: {wrapped[2][:200]}"
     essence = re.sub(r"[\W_]+", " ", _PARTICULARS.sub(" ", text)).strip()[:160]
     return fail("error", text, question="call", expected=type(error).__name__, actual=essence)
 

@@ -177,7 +177,8 @@ class Rounding(Replay):
             if view is None:
                 return value if summing or type(value) is int else rounded(torch.tensor(value), dtype).item()
             if not dtypes.inexact(view.dtype):
-                return rounded(value, dtype) if promotes and view.dtype is not torch.bool else value
+                cast = promotes or (entry.named.get("dtype") and view is entry.reads[0])
+                return rounded(value, dtype) if cast and view.dtype is not torch.bool else value
             if lost:
                 return value.masked_fill(value.abs() < lost, 0)
             return rounded(value, dtype) if promotes or "dtype" in entry.named else value

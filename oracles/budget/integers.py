@@ -34,7 +34,9 @@ class Integers(Comparison):
             if right.all():
                 return PASS
         open_ = self.reference.open[self.view]
-        if len(self.check.case.calls) > 1 and not pointer:
+        if pointer:
+            open_ = open_ | self.reference.open[pointer.source].any()
+        elif self.check.chained:
             # An integer that rounding could have changed may wrap or jump in a later call, past both ends seen.
             open_ = open_ | (spread.low != spread.high)
         wrong = ~right & ~open_
