@@ -24,16 +24,18 @@ _KINDS = {
     "cast": "cast",
     "factory": "constant",
 }
-# What follows each kind, with its weight. "arithmetic" and "identity" are the few operators below.
+# What follows each kind, with its weight. "arithmetic" is the few operators below; so are "identity" and "scaling",
+# with a Python number.
 _FOLLOWING = {
-    "": "view 6 product 6 pointwise 3 arithmetic 3 move 3 cast 2 constant 1 norm 1 reduction 1 other 1 identity 1",
-    "view": "arithmetic 6 pointwise 4 view 4 write 3 reduction 2 product 2 move 2 identity 1 activation 1 cast 1",
+    "": "view 6 product 6 pointwise 3 arithmetic 3 move 3 cast 2 constant 1 norm 1 reduction 1 other 1 scaling 4",
+    "view": "scaling 2 arithmetic 5 pointwise 4 view 4 write 3 reduction 2 product 2 move 2 identity 1 activation 1 cast 1",
     "pointwise": "reduction 7 pointwise 4 arithmetic 3 view 2 cast 2 move 2 write 1 identity 1 other 1 constant 1",
     "arithmetic": "reduction 7 pointwise 3 arithmetic 3 activation 3 view 2 other 2 cast 1 move 1 product 1 write 1",
+    "scaling": "activation 4 reduction 3 pointwise 3 arithmetic 2 other 2 norm 1 product 1 scaling 1 cast 1",
     "identity": "arithmetic 4 write 3 pointwise 3 reduction 2 view 2 move 1",
-    "activation": "product 3 arithmetic 3 reduction 3 other 2 view 2 cast 1 move 1",
+    "activation": "scaling 2 product 3 arithmetic 3 reduction 3 other 2 view 2 cast 1 move 1",
     "reduction": "arithmetic 6 pointwise 4 view 2 reduction 2 cast 1 move 1 product 1",
-    "product": "arithmetic 8 activation 4 norm 3 view 2 pointwise 2 reduction 1 cast 1 write 1 move 1",
+    "product": "scaling 2 arithmetic 8 activation 4 norm 3 view 2 pointwise 2 reduction 1 cast 1 write 1 move 1",
     "norm": "activation 5 product 2 arithmetic 2 view 1 cast 1 reduction 1",
     "cast": "cast 3 pointwise 4 arithmetic 3 reduction 3 product 1 write 1 view 1",
     "constant": "arithmetic 5 pointwise 4 reduction 3 move 3 write 2 cast 1 view 1",
@@ -49,6 +51,7 @@ _IDENTITIES = {
     "mul": (1, 1.0, 0, 0.0, -1),
     "div": (1, 1.0, -1),
 }
+_SCALES = (0.5, 2.0, 3.0, 0.125, 1.5)
 # Their results are defined by strides, which an intermediate is free to have otherwise.
 _BY_LAYOUT = ("as_strided", "as_strided_scatter", "resize", "view_as_complex", "view_as_real", "_unsafe_view")
 _UNFIT_TAGS = (
@@ -83,7 +86,7 @@ class Patterns:
         for op in ops:
             if (kind := kind_of(op)) is not None:
                 self._pools.setdefault(kind, []).extend([op] * (1 + round(math.log(1 + popularity(op), 4))))
-            for kind in ("arithmetic", "identity") if op in _ARITHMETIC else ():
+            for kind in ("arithmetic", "identity", "scaling") if op in _ARITHMETIC else ():
                 self._pools.setdefault(kind, []).extend([op] * _ARITHMETIC[op])
         self.ops = frozenset(op for pool in self._pools.values() for op in pool)
         self._following = {kind: self._weighted(text.split()) for kind, text in _FOLLOWING.items()}
@@ -97,6 +100,5 @@ class Patterns:
         """A kind, an operator of it, and the arguments to lean towards."""
         kind = choices.one_of(self._following[kind])
         op = choices.one_of(self._pools[kind])
-        if kind != "identity":
-            return kind, op, {}
-        return kind, op, {"other": choices.one_of(_IDENTITIES[operators.stem(op)]), "alpha": 1}
+        numbers = {"identity": _IDENTITIES.get(operators.stem(op)), "scaling": _SCALES}.get(kind)
+        return kind, op, {"other": choices.one_of(numbers), "alpha": 1} if numbers else {}
