@@ -1,5 +1,6 @@
 """Later steps of a dynamic case: the same choices at other sizes."""
 
+import itertools
 import math
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -20,10 +21,17 @@ def free_sizes(first: Mapping[str, Choice], marked: Collection[int], rng: random
     return [size for size in every if size in marked] or some
 
 
+def relatable(first: Mapping[str, Choice]) -> list[str]:
+    """A positive float, and the later numbers that could be worked out from it. Empty without both."""
+    names = [name for name, c in first.items() if c.kind == "number" and float in map(type, c.domain)]
+    names = [*itertools.dropwhile(lambda name: type(n := first[name].value) is not float or not n > 0, names)]
+    return names if len(names) > 1 else []
+
+
 def related_numbers(first: Mapping[str, Choice], rng: random.Random) -> dict[str, tuple[str, str, float]]:
-    """Floats that a later call works out from an earlier call's: for each, its source, a sign and a constant."""
-    floats = [name for name, c in first.items() if c.kind == "number" and type(c.value) is float and c.value > 0]
-    return {name: (floats[0], *rng.choice(symbols.RELATED)) for name in floats[1:] if rng.random() < 0.7}
+    """For some of the later numbers: their source, a sign and a constant."""
+    source, *later = relatable(first) or [""]
+    return {name: (source, *rng.choice(symbols.RELATED)) for name in rng.sample(later, (len(later) + 1) // 2)}
 
 
 def relate(answers: Mapping[str, Any], related: Mapping[str, tuple[str, str, float]]) -> dict[str, float]:
