@@ -72,7 +72,7 @@ class Generator:
         edits = [{}, *(edit | steps.relate(start | edit, related) for edit in varied)]
         found: dict[Case, Choices] = {}
         for edit in {repr(edit): edit for edit in edits}.values():
-            if len(found) < count and (step := self._step(start | edit, first.case)):
+            if len(found) < count and (step := self._step(start | edit, next(iter(found), None))):
                 found.setdefault(*step)
         if found and not scalars:  # only the steps whose numbers all follow from sizes
             numbers = [step.scalars for step in symbols.derive_numbers(as_steps(list(found))).steps]
@@ -81,7 +81,7 @@ class Generator:
             return first
         joined = as_steps(list(found))
         style: dict[str, Any] = {"names dimensions": bool(first.marked) or rng.random() < 0.5}
-        style["derives numbers"] = rng.random() < 0.8 or not scalars
+        style["derives numbers"] = rng.random() < 0.8 or bool(related) or not scalars
         # Two steps that differ much keep the case's symbols alive once the reducer has dropped the others.
         answers = [choices.answers() for choices in found.values()]
         far = max((_changes(answers[0], one) for one in answers), key=len)

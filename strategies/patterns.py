@@ -28,7 +28,7 @@ _KINDS = {
 # with a Python number.
 _FOLLOWING = {
     "": "view 6 product 6 pointwise 3 arithmetic 3 move 3 cast 2 constant 1 norm 1 other 1 scaling 4",
-    "view": "scaling 2 arithmetic 5 pointwise 4 view 4 write 3 reduction 2 product 2 move 2 identity 1 activation 1 cast 1",
+    "view": "scaling 2 arithmetic 5 pointwise 4 view 4 write 3 reduction 2 product 2 move 2 identity 1 cast 1",
     "pointwise": "reduction 7 pointwise 4 arithmetic 3 view 2 cast 2 move 2 write 1 identity 1 other 1 constant 1",
     "arithmetic": "reduction 7 pointwise 3 arithmetic 3 activation 3 view 2 other 2 cast 1 move 1 product 1 write 1",
     "scaling": "activation 4 reduction 3 pointwise 3 arithmetic 2 other 2 norm 1 product 1 scaling 1 cast 1",

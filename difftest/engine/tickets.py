@@ -73,9 +73,8 @@ class Booth:
             return None
         alone = traits.batch > 1 and rng.randrange(_WILD_EVERY if traits.dynamic else _ALONE_EVERY) == 0
         # Only a build of its own can show a number that one call works out from another's going stale.
-        alone |= (
-            traits.dynamic and traits.scalars and bool(steps.related_numbers(drawn.choices[0], rng) and drawn.parts)
-        )
+        if traits.dynamic and traits.scalars and drawn.parts and steps.relatable(drawn.choices[0]):
+            alone |= rng.random() < 0.5
         if traits.dynamic:
             drawn = generator.extend(drawn, rng, _WILD_STEPS if alone else _STEPS, alone, traits.scalars)
         length = len(drawn.case.steps)

@@ -63,7 +63,8 @@ def test_the_answers_give_the_program_again(programs, drawn):
     "chain",
     [
         ("view", "pointwise", "reduction"),
-        ("product", "pointwise", "activation"),
+        ("product", "pointwise"),
+        ("pointwise", "activation"),
         ("product", "norm"),
         ("view", "write"),
         ("constant", "pointwise"),
