@@ -14,6 +14,14 @@ _WITHOUT_DIFFTEST = (
 )
 
 
+@pytest.fixture(autouse=True)
+def gradients_stay_on():
+    yield
+    if (torch := sys.modules.get("torch")) and not torch.is_grad_enabled():
+        torch.set_grad_enabled(True)
+        pytest.fail("it left gradients switched off")
+
+
 @pytest.fixture
 def run_alone(tmp_path):
     """Runs a script in a fresh process in which difftest cannot be imported."""

@@ -192,7 +192,8 @@ def _serve(connection: Connection, make: Labs, cells: Any, device: torch.device,
                 gc.freeze()
                 gc.set_threshold(50_000, 20, 20)
             labs[backend].supervise(Slate(cells))
-            with devices.pinned(device):
+            # A forked parent, or a tracer that failed halfway, may have left gradients off.
+            with devices.pinned(device), torch.enable_grad():
                 for item in getattr(labs[backend], method)(*arguments):
                     processes.send(connection, ("item", item))
             processes.send(connection, ("done", None))
