@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from difftest.core.case import Case, Function, Values
+from difftest.core.case import Case, Values
 from difftest.core.leeway import Leeway
 from difftest.core.outcome import Outcome, Run
 from difftest.core.traits import Traits
@@ -36,7 +36,7 @@ class Check:
     @property
     def chained(self) -> bool:
         """Whether it is a program, or a user's function on a backend that may fuse its calls."""
-        return len(self.case.calls) > 1 or (isinstance(self.case.calls[0].target, Function) and self.traits.batch > 1)
+        return len(self.case.calls) > 1 or (self.case.own and self.traits.batch > 1)
 
     def label(self, subject: Subject) -> str:
         if subject.kind == "output":

@@ -12,7 +12,7 @@ import torch
 from difftest.backends import compiled_kernels
 from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Growing, Job, NeedsRebuild, Script, causes
 from difftest.core import dtypes, internals, loading, source, tensors
-from difftest.core.case import Case, Function
+from difftest.core.case import Case
 from difftest.core.errors import UsageError, unknown
 from difftest.core.traits import Traits
 from difftest.semantics import operators
@@ -51,10 +51,6 @@ class Compiled(Backend):
             autocast=self.autocast,
         )
 
-    def settings(self) -> dict[str, Any]:
-        usual = {"backend": "inductor", "mode": None, "options": None, "dynamic": False, "autocast": None}
-        return {key: getattr(self, key) for key, value in usual.items() if getattr(self, key) != value}
-
     def prepare(self, device: torch.device) -> None:
         self.available(device)
         importlib.import_module("torch._inductor.compile_fx")
@@ -79,7 +75,7 @@ class Compiled(Backend):
             raise UsageError(f"{self.name} cannot run on {device}: Inductor needs Triton (pip install triton)")
 
     def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
-        if self.backend != "inductor" or any(_own(job.case) for job in jobs):
+        if self.backend != "inductor" or any(job.case.own for job in jobs):
             return _Graph(self, jobs, device)
         from torch._functorch import config as autograd
         from torch._inductor import config as inductor
@@ -133,14 +129,9 @@ class Compiled(Backend):
 
     def keywords(self, cases: Sequence[Case]) -> dict[str, Any]:
         """For `torch.compile`. A user's own function may break the graph, as it does for them."""
-        own = any(map(_own, cases))
+        own = any(case.own for case in cases)
         settings = {key: value for key, value in self.settings().items() if key != "autocast"}
         return settings | {"dynamic": self.dynamic} | ({} if own else {"fullgraph": True})
-
-
-def _own(case: Case) -> bool:
-    """Whether it calls a function of the user's."""
-    return any(isinstance(call.target, Function) for call in case.calls)
 
 
 def _static(case: Case) -> dict[int, list[int]]:
@@ -180,7 +171,7 @@ class _Graph(Growing):
         if outputs and any(job.case.requires_grad for job in self._jobs):
             torch.autograd.backward(outputs, [torch.ones_like(output) for output in outputs])
         self._built = self.shared
-        if any(_own(job.case) for job in self._jobs):
+        if any(job.case.own for job in self._jobs):
             return
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself on stderr
         with torch.autograd.profiler.profile(use_kineto=False) as profile:
@@ -199,7 +190,7 @@ class _Graph(Growing):
         self._built = False
         results = self._call(arguments)
         # A user's function may break the graph, and would have half run by the time that a guard fails.
-        self._built = not _own(self._jobs[0].case)
+        self._built = not self._jobs[0].case.own
         return results
 
     def notes(self, slot: int) -> Collection[str]:

@@ -54,9 +54,6 @@ class Iree(Backend):
             raise UsageError(f"the backend {name} has no variants, so {name}:{variant} names none")
         return cls(dynamic=name.endswith("-dynamic"))
 
-    def settings(self) -> dict[str, Any]:
-        return ({"dynamic": True} if self.dynamic else {}) | ({"opset": self.opset} if self.opset else {})
-
     def available(self, device: torch.device) -> None:
         needed = dict(zip(onnx_export.PACKAGES, onnx_export.PACKAGES, strict=True)) | _PACKAGES
         if missing := [package for module, package in needed.items() if not _installed(module)]:

@@ -53,6 +53,9 @@ class Kernels(Backend):
     def operators(self) -> Collection[str]:
         return [str(target) for target in self.kernels]
 
+    def settings(self) -> dict[str, Any]:
+        return {}  # its kernels are not literals
+
     def kernel_for(self, op: str) -> Callable[..., Any] | None:
         return next((kernel for target, kernel in self.kernels.items() if str(target) == op), None)
 

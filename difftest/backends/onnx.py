@@ -50,10 +50,6 @@ class Onnx(Backend):
         """`onnx` or `onnx-dynamic`. The variant lists providers, with commas between."""
         return cls(dynamic=name.endswith("-dynamic"), providers=variant.split(",") if variant else None)
 
-    def settings(self) -> dict[str, Any]:
-        usual = {"providers": None, "opset": None, "optimize": True, "dynamic": False}
-        return {key: getattr(self, key) for key, value in usual.items() if getattr(self, key) != value}
-
     def prepare(self, device: torch.device) -> None:
         self.available(device)
         onnx_export.prepare()

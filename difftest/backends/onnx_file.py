@@ -52,9 +52,6 @@ class OnnxFile(Backend):
         self._optimise = True
         self._sessions: dict[torch.device, Session] = {}
 
-    def settings(self) -> dict[str, Any]:
-        return {"path": self.path} | ({"providers": self.providers} if self.providers else {})
-
     def available(self, device: torch.device) -> None:
         onnx_runtime.require(self.name, ("onnx", "onnxruntime"), onnx_runtime.providers_for(self.providers, device))
         self._declared  # noqa: B018 (reading it says what is wrong with the file)

@@ -198,6 +198,11 @@ class Case:
     def ops(self) -> tuple[str, ...]:
         return tuple(str(call.target) for call in self.calls)
 
+    @cached_property
+    def own(self) -> bool:
+        """Whether it calls a function of the user's."""
+        return any(isinstance(call.target, Function) for call in self.calls)
+
     @property
     def elements(self) -> int:
         """The size of the largest input."""

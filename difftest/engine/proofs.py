@@ -52,7 +52,7 @@ def prove(
         written = [reproducer.write(finding, facts, manner, script.imports, script.lines) for manner in manners]
     except loading.NotImportable as error:
         return {}, f"there is no reproducer, because {error}"
-    if not run or finding.kind in ("crash", "hang") or any(not isinstance(c.target, str) for c in case.calls):
+    if not run or finding.kind in ("crash", "hang") or case.own:
         # The spelling that users write is offered only once it has been seen to fail.
         return next(files for files, manner in zip(written, manners, strict=True) if manner.spelling is None), ""
     for files in written[:_MOST_RUNS]:
@@ -123,7 +123,7 @@ def _spellings(static: Case, finding: Finding, device: torch.device) -> dict[str
         return seen.outcome(result).outputs
 
     found: dict[str, str] = {}
-    for op in static.ops if all(isinstance(call.target, str) for call in static.calls) else ():
+    for op in () if static.own else static.ops:
         for name, callee in spelling.candidates(op) if op.startswith("aten.") else ():
             with contextlib.suppress(Exception):
                 pairs = zip(outputs({op: callee}), outputs({}), strict=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from difftest.core import strides, tensors, watch
-from difftest.core.case import Case, Function, Values
+from difftest.core.case import Case, Values
 from difftest.core.outcome import Outcome
 from difftest.core.watch import Watch
 from difftest.semantics import operators, ties
@@ -86,13 +86,12 @@ class Baseline:
 
 def take(case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int) -> Baseline:
     """Run a static case on eager. The tape is from the CPU where the case can run there."""
-    own = any(isinstance(call.target, Function) for call in case.calls)
     if any(item.extent * item.dtype.itemsize > tensors.MOST_GUARDED_BYTES for item in case.inputs):
         case = case.dense()
     there = _record(case, values, device, autocast, seed)
     if _overlaps(there):
         here = _record(case.dense(), values, device, autocast, seed)
-    elif device.type == "cpu" or own or autocast:
+    elif device.type == "cpu" or case.own or autocast:
         return there
     else:
         here = _record(case, values, tensors.CPU, None, seed)
@@ -117,11 +116,10 @@ def _metadata(baseline: Baseline) -> list[Any]:
 def _record(case: Case, values: Values, device: torch.device, autocast: torch.dtype | None, seed: int) -> Baseline:
     seen, tape = Watch(case, values, device), Tape(device)
     starts = [tape.view(tensor) for tensor in seen.tensors]
-    own = any(isinstance(call.target, Function) for call in case.calls)
     try:
         with (
             torch.autocast(device.type, autocast) if autocast else contextlib.nullcontext(),
-            tape.recording(own),
+            tape.recording(case.own),
         ):
             result = operators.execute(case, seen.tensors, device)
         baseline = Baseline(case, values, seen.outcome(result), tape)
@@ -133,7 +131,7 @@ def _record(case: Case, values: Values, device: torch.device, autocast: torch.dt
             baseline.views[Subject("input", index)] = view
     # An extension writes through pointers, which the tape does not see.
     blank = {v.storage for entry in tape.entries if entry.family is Family.UNINITIALISED for v in entry.produces}
-    unseen = own and any(v.storage in blank and not tape.writes_to(v.storage) for v in baseline.views.values())
+    unseen = case.own and any(v.storage in blank and not tape.writes_to(v.storage) for v in baseline.views.values())
     if tape.escaped or unseen or not set(baseline.eager.changed) <= set(baseline.written):
         baseline._make_opaque()
     elif case.requires_grad and (outputs := seen.differentiable()):

@@ -38,7 +38,7 @@ def of_signature(case: Case) -> dict[str, str | bool | float]:
 
 
 def _arguments(case: Case) -> dict[str, Any]:
-    if len(case.calls) == 1 or not all(isinstance(call.target, str) for call in case.calls):
+    if len(case.calls) == 1 or case.own:
         return operators.named_arguments(case.calls[0])
     return {
         f"{operators.stem(str(call.target))}'s {name}": value

@@ -111,8 +111,7 @@ class Marking(Replay):
         inexact = [view for view in entry.reads if dtypes.inexact(view.dtype)]
         if entry.family is not Family.SUMMING or not inexact or entry.stem in families.STABLE:
             return []
-        narrowest = min((view.dtype for view in (*inexact, *entry.produces) if dtypes.inexact(view.dtype)), key=_range)
-        limits = dtypes.limits(dtypes.accumulator(narrowest))
+        limits = _accumulators_limits(entry)
         if entry.stem in families.PRODUCTS or entry.named.get("reduce") in ("prod", "multiply"):
             up = self._on(entry, lambda value: value.abs().nan_to_num(1.0, 1.0).clamp(min=1).to(value.dtype))
             down = self._on(entry, lambda v: v.abs().nan_to_num(1.0).clamp(max=1).masked_fill(v == 0, 1).to(v.dtype))
@@ -145,17 +144,7 @@ class Marking(Replay):
         operands = [view for view in entry.reads if dtypes.inexact(view.dtype)]
         if any(view.dtype.is_complex for view in (*operands, *entry.produces)):
             # C, NumPy and the textbook formulas all differ once a part is infinite or a square overflows.
-            most = (
-                dtypes.limits(
-                    dtypes.accumulator(
-                        min(
-                            (v.dtype for v in (*operands, *entry.produces) if dtypes.inexact(v.dtype)),
-                            key=_range,
-                        )
-                    )
-                ).max
-                ** 0.5
-            )
+            most = _accumulators_limits(entry).max ** 0.5
             odd = [
                 ~(value.abs() < most) | ((value.abs() < 1 / most) & (value != 0)) for value in map(self.read, operands)
             ]
@@ -197,8 +186,10 @@ class Marking(Replay):
         return self.call(entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value)
 
 
-def _range(dtype: torch.dtype) -> float:
-    return dtypes.limits(dtype).max
+def _accumulators_limits(entry: Entry) -> torch.finfo:
+    """Those of the dtype in which an honest kernel would compute with the narrowest of its tensors."""
+    inexact = (view.dtype for view in (*entry.reads, *entry.produces) if dtypes.inexact(view.dtype))
+    return dtypes.limits(dtypes.accumulator(min(inexact, key=lambda dtype: dtypes.limits(dtype).max)))
 
 
 class Looping(Replay):

@@ -93,3 +93,14 @@ def test_a_baseline_tells_a_dropped_operator_from_a_dtype_that_was_not_drawn(she
     assert [row["op"] for row in shell.report()["no_longer_judged"]] == ["aten.abs.default"]
     assert [row["op"] for row in shell.report()["not_reached"]] == ["aten.neg.default"]
     assert shell(*options, "--op", "neg", "--baseline", "baseline.json", "--out", "narrowed").status == 0
+
+
+def test_the_ledger_has_a_row_for_each_cause_that_is_not_intended(shell, undisturbed, accepted):
+    shutil.copytree(shell.folder / "known" / accepted, shell.folder / "known" / "twin")
+    _edit(shell.folder / "known" / "twin", id="twin", cause="floor rounds to zero", triggers=[["a NaN", "in", [True]]])
+    assert "2 causes behind 2 findings" in shell("ledger", "--known", "known").out
+    shell("accept", undisturbed.folder / "out", "--known", "known", "--cause", "floor rounds to zero")
+    (row,) = (line for line in shell("ledger", "--known", "known").out.splitlines() if "floor rounds" in line)
+    assert row.count("repro.py") == 2 and "(https://a.example/1)" in row
+    shell("accept", undisturbed.folder / "out", "--known", "known", "--cause", "Intended: it is documented")
+    assert "1 cause behind 1 finding" in shell("ledger", "--known", "known").out

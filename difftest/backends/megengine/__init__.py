@@ -59,9 +59,6 @@ class MegEngine(Backend):
             raise UsageError(f"{self.name} cannot run: {_ADVICE}")
         return interpreter.find(path)
 
-    def settings(self) -> dict[str, Any]:
-        return ({} if self.mode == "eager" else {"mode": self.mode}) | ({"python": self.python} if self.python else {})
-
     def operators(self) -> Collection[str]:
         # Its CTC loss reads its arguments' values, which a symbolic trace does not have.
         return [op for op in TRANSLATORS if self.mode != "symbolic" or "ctc_loss" not in op]

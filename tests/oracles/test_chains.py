@@ -1,0 +1,65 @@
+"""The budget through several calls: what an honest compiler may do to them, and what it may not."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import difftest
+from difftest.backends import Backend, Script, Traits
+
+
+class Instead(Backend):
+    """A compiler whose result is this function's."""
+
+    name = "instead"
+    traits = Traits(batch=2, aliasing=False)
+
+    def __init__(self, function):
+        self._function = function
+
+    def build_one(self, job, device):
+        return self._function
+
+    def script(self, case, device, single):
+        return Script([])
+
+
+def status(function, instead, *args):
+    return difftest.compare(function, *args, backend=Instead(instead), search=False).status
+
+
+def test_values_that_overflow_alike_tie():
+    x = torch.tensor([208.0, 206.0, 1.0]).half()
+    for index, expected in ((1, "pass"), (2, "fail")):
+        assert status(lambda x: (x * 1000).argmax(), lambda x, index=index: torch.tensor(index), x) == expected
+
+
+def test_an_index_into_undefined_values_is_not_judged():
+    def peak(x):
+        return F.interpolate(x, scale_factor=2.0, mode="bilinear").argmax()
+
+    x = torch.tensor([[[[1.0, 1.0], [1.0, 1.0]]], [[[-math.inf, 1.0], [1.0, 2.0]]]])
+    assert status(peak, lambda x: torch.tensor(3), x) == "undecided"
+    assert status(peak, lambda x: torch.tensor(3), x.clamp(min=0)) == "fail"
+
+
+def test_a_byte_that_rounding_could_have_changed_may_wrap_later():
+    def negated(x):
+        return -F.interpolate(x, scale_factor=2.0, mode="bilinear")
+
+    assert status(negated, lambda x: negated(x) - 1, torch.zeros(1, 1, 2, 2, dtype=torch.uint8)) != "fail"
+
+
+@pytest.mark.parametrize(("scale", "expected"), [(4000.0, False), (1.0, True)])
+def test_a_result_that_rounding_moves_by_many_times_its_size_is_not_accused(scale, expected):
+    def tail(x):
+        return (x * scale - (scale + 20)).exp()
+
+    assert (status(tail, lambda x: tail(x) * 1e25, torch.ones(1).bfloat16()) == "fail") == expected
+
+
+def test_a_sum_may_cast_its_integers_first():
+    x = torch.tensor([-(2**31) + 1, 2**31 - 2], dtype=torch.int32)
+    assert difftest.compare(lambda x: x.cumsum(0, dtype=torch.bfloat16), x, backend="eager").status != "fail"
