@@ -78,6 +78,11 @@ def kind_of(op: str) -> str | None:
     return "move" if kind == "view" and "scatter" in stem else kind
 
 
+def _weight(kind: str, models: int) -> int:
+    """Rewrites are written for the layers that models use, whereas any operator may be fused into a loop."""
+    return 1 + round(models**0.6 if kind in ("product", "norm", "activation", "view") else math.log(1 + models, 4))
+
+
 class Patterns:
     """`popularity` says how many models call an operator."""
 
@@ -85,7 +90,7 @@ class Patterns:
         self._pools: dict[str, list[str]] = {}
         for op in ops:
             if (kind := kind_of(op)) is not None:
-                self._pools.setdefault(kind, []).extend([op] * (1 + round(math.log(1 + popularity(op), 4))))
+                self._pools.setdefault(kind, []).extend([op] * _weight(kind, popularity(op)))
             for kind in ("arithmetic", "identity", "scaling") if op in _ARITHMETIC else ():
                 self._pools.setdefault(kind, []).extend([op] * _ARITHMETIC[op])
         self.ops = frozenset(op for pool in self._pools.values() for op in pool)

@@ -1,5 +1,6 @@
 """Runs a lab in a supervised process, which a crash, a hang or a poisoned device may take with it."""
 
+import contextlib
 import faulthandler
 import gc
 import importlib
@@ -35,6 +36,7 @@ _EAGER_SECONDS = 10.0
 # Compiled modules are never unloaded, so a sandbox is replaced once it has grown by this much.
 _GROWTH_BYTES = 1 << 30
 _CACHE_BYTES = 1 << 29
+_WEIGH_SECONDS = 60.0
 _LOG_BYTES = 1 << 20
 _POLL_SECONDS = 0.05
 
@@ -94,6 +96,7 @@ class Sandbox:
         self._slate = Slate(self._starter.RawArray("d", 4))
         self._child: processes.Child | None = None
         self._settled = 0
+        self._weighed = time.monotonic()
         self.timeout = limits.timeout
 
     def stream(self, backend: str, method: str, arguments: tuple[Any, ...], deadline: float) -> Iterator[Any]:
@@ -129,12 +132,15 @@ class Sandbox:
             self._settled = self._settled or used
             if used > self._settled + _GROWTH_BYTES or not self._child.process.is_alive():
                 self.close()
+        cache = self._scratch / "inductor"
+        if time.monotonic() > self._weighed + _WEIGH_SECONDS:
+            self._weighed = time.monotonic()
+            if _size(cache) > _CACHE_BYTES:
+                self.close()  # Inductor remembers what it has written
+                shutil.rmtree(cache, ignore_errors=True)
         log = self._scratch / "log"
         if self._child is None:
             self._scratch.mkdir(parents=True, exist_ok=True)
-            cache = self._scratch / "inductor"
-            if sum(path.stat().st_size for path in cache.rglob("*.so")) > _CACHE_BYTES // 4:
-                shutil.rmtree(cache, ignore_errors=True)
             log.write_bytes(b"")
             arguments = (self._labs, self._slate.cells, self._device, self._scratch, self._worker)
             self._child = processes.Child(self._starter, _serve, *arguments)
@@ -163,6 +169,12 @@ class Sandbox:
             pass
         child.process.join(5)
         raise Died("crash", f"the process {_ending(child.process.exitcode or 0)}", self._slate.read())
+
+
+def _size(folder: Path) -> int:
+    with contextlib.suppress(OSError):
+        return sum(path.stat().st_size for path in folder.rglob("*"))
+    return 0
 
 
 def _ending(code: int) -> str:
