@@ -67,7 +67,10 @@ class Runner:
         earlier = seen.results
         seen.refill(check.values)
         (later,) = self._call(build, [request], [seen], run.guarded, False)
-        for index, (kept, then) in enumerate(zip(earlier, outcome.outputs, strict=False)):
+        # A backend of values leaves out the Nones that `_line_up` has put back.
+        gaps = len(earlier) < len(outcome.outputs)
+        present = [(index, then) for index, then in enumerate(outcome.outputs) if then is not None or not gaps]
+        for kept, (index, then) in zip(earlier, present, strict=False):
             own = isinstance(kept, torch.Tensor) and not kept.is_sparse and outcome.aliases[index] is None
             if own and then is not None and not tensors.same_bits(tensors.snapshot(kept), then):
                 later.overwrote = index

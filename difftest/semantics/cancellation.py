@@ -17,6 +17,10 @@ def reach(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> list[tor
     if entry.stem == "lerp":  # from either end, by way of their difference
         start, end, weight = (replay.read(v).abs() if isinstance(v, View) else abs(v) for v in entry.args)
         return [dtypes.unit(dtype) * (start + end) * (1 + weight) * (1 + 1j if dtype.is_complex else 1)]
+    if entry.stem.startswith("_fft_") and results[0].numel() and entry.named["dim"]:
+        # Every butterfly mixes the whole signal, so a small bin carries the roundings of the largest.
+        top = results[0].abs().nan_to_num(0.0, 0.0).amax(entry.named["dim"], keepdim=True)
+        return [dtypes.unit(dtype) * top * (1 + 1j if dtype.is_complex else 1)]
     if entry.stem == "logcumsumexp" and dtype.is_floating_point and results[0].numel():
         # The largest of the whole row may be taken out first, and added back last.
         top = replay.read(entry.reads[0]).nan_to_num(0.0, 0.0, 0.0).abs().amax(entry.named["dim"], keepdim=True)

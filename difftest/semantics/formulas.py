@@ -59,14 +59,15 @@ def shaken(
     try:
         with warnings.catch_warnings(action="ignore"):
             rows = zip(plain, replay.call(entry, op=formula), replay.call(entry, op=with_rounding), strict=True)
-            return [
-                torch.where(clean.isfinite() & value.isfinite(), value + (moved - clean), value)
-                if dtypes.inexact(value.dtype)
-                else value
-                for value, clean, moved in rows
-            ]
+            return [_moved_as(*row) if dtypes.inexact(row[0].dtype) else row[0] for row in rows]
     except Exception:  # decompositions are written for tracing, and some fail on real or empty tensors
         return list(plain)
+
+
+def _moved_as(value: torch.Tensor, clean: torch.Tensor, moved: torch.Tensor) -> torch.Tensor:
+    # A step that overflows may meet an infinity of the other sign.
+    overflowed = moved.isnan() & (clean == value)
+    return torch.where((clean.isfinite() & value.isfinite()) | overflowed, value + (moved - clean), value)
 
 
 class _Steps(internals.DispatchMode):

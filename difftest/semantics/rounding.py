@@ -170,12 +170,17 @@ class Rounding(Replay):
     def _narrow(self, entry: Entry, plain: list[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
         summing = entry.family is Family.SUMMING
         promotes = entry.family is Family.POINTWISE or entry.stem in ("maximum", "minimum", "clamp")
+        if entry.stem.startswith("logical_"):  # both sides become the dtype of the one that has dimensions
+            ranked = (view.dtype for view in entry.reads if dtypes.inexact(view.dtype) and view.shape)
+            promotes, dtype = True, next(ranked, dtype)
+        factors = [entry.named.get("alpha"), entry.named.get("beta")]
         tiny = dtypes.limits(dtypes.accumulator(dtype)).tiny
         lost = tiny**0.5 if summing and entry.stem not in families.PLAIN_SUMS and self._style.sign < 0 else 0.0
 
         def adjust(value: Any, view: View | None) -> Any:
             if view is None:
-                return value if summing or type(value) is int else rounded(torch.tensor(value), dtype).item()
+                kept = type(value) is int or (summing and value not in factors)
+                return value if kept else rounded(torch.tensor(value), dtype).item()
             if not dtypes.inexact(view.dtype):
                 cast = promotes or (entry.named.get("dtype") and view is entry.reads[0])
                 return rounded(value, dtype) if cast and view.dtype is not torch.bool else value

@@ -1,5 +1,6 @@
 """Embedding tables and bags."""
 
+from difftest.core import dtypes
 from difftest.strategies import layouts
 from difftest.strategies.draw import Arguments, Draw
 from difftest.strategies.ops import neural
@@ -28,6 +29,8 @@ def _gradient_options(d: Draw, allowed: bool = True) -> Arguments:
 
 @rule("embedding embedding_dense_backward")
 def lookup(d: Draw) -> Arguments:
+    if not d.has("weight"):  # a gradient of integers means nothing, though eager takes one
+        neural.only(d, (*dtypes.FLOATS, *dtypes.COMPLEX))
     shape = d.shape("indices", 0, 3)
     indices = d.tensor("indices", shape, neural.index_dtype(d))
     rows, width = _table(d, d[indices].elements)

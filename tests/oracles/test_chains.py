@@ -63,3 +63,31 @@ def test_a_result_that_rounding_moves_by_many_times_its_size_is_not_accused(scal
 def test_a_sum_may_cast_its_integers_first():
     x = torch.tensor([-(2**31) + 1, 2**31 - 2], dtype=torch.int32)
     assert difftest.compare(lambda x: x.cumsum(0, dtype=torch.bfloat16), x, backend="eager").status != "fail"
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (torch.logical_and, (torch.ones(2).half(), torch.tensor(1e-10))),
+        (
+            lambda x, y: x.index_add(0, torch.tensor([0]), y, alpha=1e-8),
+            (torch.zeros(1).half(), torch.full((1,), 6e4).half()),
+        ),
+        (torch.fft.fft2, (torch.full((7, 9), 1e6) + torch.arange(9.0),)),
+    ],
+    ids=["an operand of rank 0", "a factor", "a large mean in a transform"],
+)
+def test_eager_may_round(function, args):
+    assert difftest.compare(function, *args, backend="eager", search=False).status != "fail"
+
+
+def test_a_scaled_operand_may_overflow_before_it_is_added():
+    x, y = torch.tensor([-math.inf, 1.0]), torch.tensor([3e38, 1.0])
+    assert status(lambda x, y: x.add(y, alpha=100), lambda x, y: x + y * 100, x, y) != "fail"
+
+
+def test_outputs_that_a_backend_leaves_out_do_not_shift_the_others():
+    def with_a_gap(x):
+        return x + 1, None, x + 2, x + 3
+
+    assert status(with_a_gap, lambda x: (x + 1, x + 2, x + 3), torch.ones(2)) == "pass"

@@ -5,6 +5,7 @@ operator with such a precondition has a repair here, which turns arbitrary value
 replayed and reduced values all pass through it.
 """
 
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -60,9 +61,16 @@ def set_aside(case: Case, values: Values, may_crash: bool) -> Verdict | None:
         return Verdict("undecided", message="arange's length is documented to depend on rounding here")
     if any("dropout" in op for op in case.ops) and _drops_everything(case.calls[0]) and not values[0].isfinite().all():
         return Verdict("undecided", message="a NaN that is dropped may become 0 or stay")
+    if any(map(_scales_past_int64, case.calls)):
+        return Verdict("undecided", message="the number times alpha overflows int64, which is undefined")
     if not may_crash and traps(case, values):
         return Verdict("undecided", message="the least integer divided by -1 is undefined, and kills eager")
     return None
+
+
+def _scales_past_int64(call: Call) -> bool:
+    numbers = [leaf for leaf in call.leaves() if type(leaf) is int]
+    return operators.stem(str(call.target)) in ("add", "sub", "rsub") and abs(math.prod(numbers)) >= 2**63
 
 
 def _drops_everything(call: Call) -> bool:

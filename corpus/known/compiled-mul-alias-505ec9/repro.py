@@ -1,0 +1,18 @@
+# aten.mul.Tensor on compiled: output shares memory with self, and in eager it is a new tensor
+# Seen with torch 2.14.1+cu130 on AVX2.
+import torch
+
+def fn(x):
+    return torch.mul(x, 1)
+
+def inputs():
+    x = torch.tensor(1.0)
+    return (x,)
+
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+
+def shares_memory(function):
+    out = function(*(args := inputs()))
+    return out.untyped_storage().data_ptr() == args[0].untyped_storage().data_ptr()
+
+assert shares_memory(tested) == shares_memory(fn)

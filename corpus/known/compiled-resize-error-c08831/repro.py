@@ -1,0 +1,13 @@
+# aten.resize_.default on compiled: IndexError: list index out of range
+# Seen with torch 2.14.1+cu130 on AVX2.
+import torch
+
+def fn(x):
+    return torch.ops.aten.resize_.default(x, [1])
+
+def inputs():
+    x = torch.tensor(1.0)
+    return (x,)
+
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+tested(*inputs())

@@ -1,0 +1,19 @@
+# aten.amax.default on onnx: ValueError: Required parameter 'dim' is not provided. Signature:
+# pkg.onnxscript.torch_lib::aten_amax(self: TRealOrUInt8, dim: T_dim, keepdim: INT = 0) -> (TRealOrUInt8) ...
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.amax(x)
+
+def inputs():
+    x = torch.tensor(1.0)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+tested(*inputs())
