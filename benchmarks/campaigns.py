@@ -33,10 +33,16 @@ def jobs(folder, options):
     chosen = [f"--op={op}" for op in OPS.split()] + ["--dtype=float32", "--values=finite", "--seed=1", "--no-known"]
     rates = []
     for count in (1, 2):
-        start(out := folder / f"jobs-{count}", *chosen, f"--cases={options.cases}", f"--jobs={count}").wait()
+        running, used = (
+            start(out := folder / f"jobs-{count}", *chosen, f"--cases={options.cases}", f"--jobs={count}"),
+            [],
+        )
+        while running.poll() is None:
+            used.append(psutil.cpu_percent(1) * psutil.cpu_count() / 100)
         checks, seconds = report(out)["totals"]["checks"], report(out)["seconds"]
         rates.append(checks / seconds)
-        print(f"--jobs {count}: {checks:,} checks in {seconds:.0f} s", flush=True)
+        # Where the same cases take more CPU time on two jobs, the cores slow each other down.
+        print(f"--jobs {count}: {checks:,} checks in {seconds:.0f} s, and {sum(used):.0f} CPU seconds", flush=True)
     print(f"two jobs give {rates[1] / rates[0]:.2f} times one")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from difftest.backends import compiled_kernels
+from difftest.backends import compiled_batch
 from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Growing, Job, NeedsRebuild, Script, causes
 from difftest.core import dtypes, internals, loading, source, tensors
 from difftest.core.case import Case
@@ -47,7 +47,7 @@ class Compiled(Backend):
         self.traits = Traits(
             dynamic=dynamic,
             batch=24 if dynamic else 48,
-            value_sets=64 if dynamic else 32,
+            value_sets=64 if dynamic else 36,
             autocast=self.autocast,
         )
 
@@ -84,7 +84,8 @@ class Compiled(Backend):
         with (
             inductor.patch(fx_graph_cache=False),
             autograd.patch(enable_autograd_cache=False),
-            compiled_kernels.joined(),
+            compiled_batch.joined(),
+            compiled_batch.quick_indices(),
         ):
             return _Graph(self, jobs, device)
 

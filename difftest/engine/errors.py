@@ -28,8 +28,13 @@ def verdict(backend: Backend, error: BaseException) -> Verdict:
     # Dynamo names the real error only further down.
     if wrapped := re.search(r"with fake tensors: .*: got (\w+)\(['\"](.*?)(?:\\n|['\"]\))", str(root), re.DOTALL):
         text += f": {wrapped[1]}: {wrapped[2][:200]}"
-    essence = re.sub(r"[\W_]+", " ", _PARTICULARS.sub(" ", text)).strip()[:160]
-    return fail("error", text, question="call", expected=type(error).__name__, actual=essence)
+    return fail("error", text, question="call", expected=type(error).__name__, actual=essence(text))
+
+
+def essence(text: str) -> str:
+    """What two errors of one cause have in common. A list of `A | B` may come in any order, so it ends there."""
+    steady = re.split(r"\w+ \| ", text)[0]
+    return re.sub(r"[\W_]+", " ", _PARTICULARS.sub(" ", steady)).strip()[:160]
 
 
 def of_eager(error: BaseException) -> Verdict:

@@ -104,6 +104,8 @@ class Triage:
         draft = replace(
             investigation.draft(backend, failure), seconds_to_find=self._summary.seconds, batch=failure.batch
         )
+        if any(one.known and one.id == draft.id for one in self._alike(backend, stem).values()):
+            draft = replace(draft, id=f"{draft.id}-2")  # the same case, beyond that finding's triggers
         # One that an earlier run left unreduced, or that was flaky, gets another chance under its own id.
         if (unfinished := next((one for one in own if one.triggers is None), None)) and (
             again or unfinished.hits < 4 * _MOST_ALIKE

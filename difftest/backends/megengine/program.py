@@ -51,7 +51,8 @@ class Program:
             lines += [*decorator, f"def backward({names}, upstream):"]
             lines += [f"    with GradManager().attach([{', '.join(wanted)}]) as manager:"]
             lines += [*(f"    {line}" for line in body), f"        manager.backward({self.outputs[0]}, upstream)"]
-            lines += [f"    return [{', '.join(f'{name}.grad' for name in wanted)}]", ""]
+            gradient = "F.zeros_like(x) if x.grad is None else x.grad"  # a step function leaves none
+            lines += [f"    return [{gradient} for x in [{', '.join(wanted)}]]", ""]
         call = "function(*[Tensor(array, no_cache=True) for array in arrays])"
         lines += ["def run(function, arrays):"]
         lines += [f"    {call}  # the first call only records"] * bool(decorator)

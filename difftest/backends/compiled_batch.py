@@ -1,8 +1,4 @@
-"""Compiles all the C++ kernels of a batch in one run of the compiler.
-
-Inductor runs it once for each kernel, and each run spends about a second on the same headers. The kernels' text and
-the flags stay Inductor's own. Findings are always confirmed without this.
-"""
+"""Two short cuts for Inductor's C++ code generation in a batch. Findings are always confirmed without them."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +10,11 @@ _ENTRY = "kernel"
 
 @contextlib.contextmanager
 def joined() -> Iterator[None]:
-    """Kernels that are generated in here are compiled together, when the first of them is called."""
+    """Kernels that are generated in here are compiled together, when the first of them is called.
+
+    Inductor runs the compiler once for each, and each run spends about a second on the same headers. The kernels'
+    text and the flags stay Inductor's own.
+    """
     from torch._inductor import async_compile, codecache
 
     cache = getattr(codecache, "CppPythonBindingsCodeCache", None)
@@ -30,6 +30,22 @@ def joined() -> Iterator[None]:
         return units[-1].add(types, source)
 
     with mock.patch.object(async_compile.AsyncCompile, "cpp_pybinding", later):
+        yield
+
+
+@contextlib.contextmanager
+def quick_indices() -> Iterator[None]:
+    """Inductor has SymPy simplify every index, which is slow, and most are plain sums of products already."""
+    import sympy  # type: ignore[import-untyped]
+
+    simplify = sympy.simplify
+
+    def unless_plain(index: Any, *rest: Any, **named: Any) -> Any:
+        terms = sympy.Add.make_args(index) if isinstance(index, sympy.Expr) else ()
+        plain = terms and all(factor.is_Atom for term in terms for factor in sympy.Mul.make_args(term))
+        return index if plain else simplify(index, *rest, **named)
+
+    with mock.patch.object(sympy, "simplify", unless_plain):
         yield
 
 
