@@ -33,10 +33,8 @@ def jobs(folder, options):
     chosen = [f"--op={op}" for op in OPS.split()] + ["--dtype=float32", "--values=finite", "--seed=1", "--no-known"]
     rates = []
     for count in (1, 2):
-        running, used = (
-            start(out := folder / f"jobs-{count}", *chosen, f"--cases={options.cases}", f"--jobs={count}"),
-            [],
-        )
+        out, used = folder / f"jobs-{count}", []
+        running = start(out, *chosen, f"--cases={options.cases}", f"--jobs={count}")
         while running.poll() is None:
             used.append(psutil.cpu_percent(1) * psutil.cpu_count() / 100)
         checks, seconds = report(out)["totals"]["checks"], report(out)["seconds"]
