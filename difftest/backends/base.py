@@ -206,7 +206,7 @@ class Backend:
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments that differ from the defaults, as literals. Each is the attribute of its name."""
         usual = {name: one.default for name, one in inspect.signature(type(self)).parameters.items()}
-        return {name: getattr(self, name) for name in usual if getattr(self, name, usual[name]) != usual[name]}
+        return {name: vars(self)[name] for name in usual if vars(self).get(name, usual[name]) != usual[name]}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings().items())})"

@@ -86,8 +86,10 @@ def shell(tmp_path):
 def undisturbed(tmp_path_factory):
     """A campaign with one bug, in `out`. Tests read it, and copy it before they change it."""
     made = Shell(tmp_path_factory.mktemp("undisturbed"))
-    ran = made(*made.options("ONE_BUG"), "--out", "out")
-    assert ran.status == 1, ran
+    # In a new process, like those it is compared with: autograd may refuse to run in a fork of one that has used it.
+    with made.start(*made.options("ONE_BUG"), "--out", "out") as process:
+        said, _ = process.communicate()
+    assert process.returncode == 1, said
     return made
 
 

@@ -24,11 +24,11 @@ def campaign(shell, fault, *options, dynamic=False):
 
 
 def test_a_fault_that_needs_two_calls_is_cut_down_to_them(shell, run_alone):
-    report = campaign(shell, "bad_fusion", "--op=cos", "--op=exp.default", "--op=t", "--max-calls=5", "--cases=10")
+    report = campaign(shell, "bad_fusion", "--op=cos", "--op=exp.default", "--op=t", "--max-calls=5", "--cases=30")
     (finding,) = report["findings"]
     assert finding["ops"] == ["aten.exp.default", "aten.cos.default"] and finding["elements"] == 1
     assert not any(row["failed"] for row in report["operators"])
-    assert [(row["signatures"], row["failed"] > 0) for row in report["programs"]] == [(10, True)]
+    assert [(row["signatures"], row["failed"] > 0) for row in report["programs"]] == [(30, True)]
     script = shell.folder / "out" / finding["reproducer"]
     assert "torch.cos(t0)" in script.read_text() and "AssertionError" in run_alone(script).stderr
     assert "programs" in (shell.folder / "out" / "report.html").read_text()
