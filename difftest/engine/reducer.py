@@ -204,7 +204,7 @@ def _edited(answers: Answers, edit: edits.Edit, step: int = 0) -> Answers:
 
 def only_steps(answers: Answers, kept: Sequence[int]) -> Answers:
     first, *later = ({**answers[0], **answers[index]} for index in kept)
-    return first, *({k: v for k, v in one.items() if repr(first.get(k)) != repr(v)} for one in later)
+    return first, *_difference((first,) * len(later), tuple(later))
 
 
 def _candidates(drawn: Drawn) -> list[Answers]:
