@@ -48,7 +48,7 @@ def main():
     labs = {name: lab(name, options.seed) for name in options.backends}
     counts, reasons, programs, failures = Counter(), Counter(), 0, 0
     with tempfile.TemporaryDirectory() as scratch:
-        host = Sandbox(lambda: labs, torch.device("cpu"), Path(scratch), Limits())
+        host = Sandbox(lambda: labs, torch.device("cpu"), Path(scratch), Limits(), fork=True)
         for lap, name in enumerate(itertools.cycle(labs)):
             bench = Bench(host, name)
             tickets = [Ticket(PROGRAMS, lap * LAP + place, "open", 0) for place in range(LAP)]

@@ -43,6 +43,10 @@ from difftest.strategies.generators import Drawn, Generator, as_recorded
 # Signatures by default: about two seconds' worth where nothing is built, and two builds where something is.
 _DIRECT_CASES = 80
 _BUILT_CASES = 64
+_NO_GRADIENTS = (
+    "gradients are not tested: isolate=True forks this process, and autograd refuses to run in a fork of one that "
+    "has already run a backward. Make this call first, or in a process of its own, or without isolate=True."
+)
 
 
 class Search:
@@ -66,6 +70,9 @@ class Search:
         self._leeway = replace(leeway, clobbers=calling.clobbered)
         # Autograd forbids writing to what it differentiates by.
         gradients = self._scope.gradients and not calling.clobbered
+        self._notes = [_NO_GRADIENTS] * (gradients and isolate and processes.forks_lose_gradients())
+        for note in self._notes:
+            warnings.warn(note, RuntimeWarning, stacklevel=3)
         self._scope = replace(self._scope, written=frozenset((*calling.clobbered, *calling.blank)), gradients=gradients)
 
     def of_call(self, args: Sequence[Any], kwargs: Mapping[str, Any], seconds: float = 0.0) -> Verdict:
@@ -82,6 +89,7 @@ class Search:
             verdict = Diagnosis(self._bench, self._backend, self._scope, device, seconds, out).of(case, values, verdict)
         info = settings.info(self._backend, [])
         notes = [
+            *self._notes,
             *info.notes,
             *[f"not tested on {info.name}: {', '.join(info.not_tested)}"] * bool(info.not_tested),
         ]
@@ -241,15 +249,14 @@ class Search:
             if not self._isolate:
                 yield Worker(InProcess(lambda: {backend.name: lab}))
                 return
-            if processes.context(device).get_start_method() != "fork":
+            if not processes.can_fork(device):
                 raise UsageError(
                     "isolate=True forks this process, which cannot be done once an accelerator is in use. Put the "
                     f"kernel in a dict in a file, and use `difftest run --backend FILE.py:NAME --device {device}`."
                 )
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            yield Worker(
-                stack.enter_context(contextlib.closing(Sandbox(lambda: {backend.name: lab}, device, scratch, Limits())))
-            )
+            sandbox = Sandbox(lambda: {backend.name: lab}, device, scratch, Limits(), fork=True)
+            yield Worker(stack.enter_context(contextlib.closing(sandbox)))
 
     def _root(self, name: str) -> Path:
         return Path(os.fspath(self._out)) if self._out else store.ROOT / name

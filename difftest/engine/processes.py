@@ -2,14 +2,16 @@
 
 import contextlib
 import ctypes
+import gc
 import multiprocessing
 import os
 import pickle
 import signal
 import subprocess
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -18,10 +20,23 @@ import torch
 _PR_SET_PDEATHSIG = 1
 
 
-def context(device: torch.device) -> Any:
-    """Forking makes a new worker in milliseconds, but an accelerator's context does not survive it."""
-    can_fork = device.type == "cpu" and not torch.cuda.is_initialized() and hasattr(os, "fork")
-    return multiprocessing.get_context("fork" if can_fork else "spawn")
+def can_fork(device: torch.device) -> bool:
+    """An accelerator's context does not survive a fork."""
+    return device.type == "cpu" and not torch.cuda.is_initialized() and hasattr(os, "fork")
+
+
+def forks_lose_gradients() -> bool:
+    """Autograd refuses to run in a fork once it has started threads for a device, even one that tracing made up."""
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):  # a thread may end meanwhile
+            if name.read_text().startswith("pt_autograd"):
+                return True
+    return False
+
+
+def starter(device: torch.device) -> Any:
+    """Forking makes a new worker in milliseconds, where spawning takes seconds."""
+    return multiprocessing.get_context("fork" if can_fork(device) and not forks_lose_gradients() else "spawn")
 
 
 def send(connection: Connection, message: object) -> None:
@@ -39,8 +54,8 @@ class Child:
     def __init__(self, starter: Any, main: Callable[..., None], *arguments: Any) -> None:
         self.connection, theirs = starter.Pipe()
         self.process = starter.Process(target=enter, args=(os.getpid(), main, theirs, *arguments))
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of forking with threads
-            self.process.start()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning), _no_collecting():
+            self.process.start()  # which warns of forking with threads
         theirs.close()
         # What it starts stays in its process group, which this ends even if we are killed with no warning.
         self._sweeper = subprocess.Popen(
@@ -57,6 +72,12 @@ class Child:
         except psutil.Error:
             return 0
 
+    def cpu_seconds(self) -> float:
+        try:
+            return float(sum(psutil.Process(self.process.pid).cpu_times()[:2]))
+        except psutil.Error:
+            return 0.0
+
     def kill(self) -> None:
         """With everything that it started, such as a C++ compiler."""
         if self.connection.closed:
@@ -67,6 +88,18 @@ class Child:
         self._sweeper.kill()
         with self._sweeper:
             self._sweeper.wait()
+
+
+@contextlib.contextmanager
+def _no_collecting() -> Iterator[None]:
+    """A fork must not collect its parent's garbage, whose destructors may wait for threads that it lacks."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def kill_family(pid: int, alive: bool) -> None:
@@ -84,6 +117,8 @@ def kill_family(pid: int, alive: bool) -> None:
 
 
 def enter(parent: int, main: Callable[..., None], connection: Connection, *arguments: Any) -> None:
+    gc.freeze()
+    gc.enable()
     # A job scheduler signals every process of a job. Stopping is the campaign's to do: a sandbox that
     # died of it would look like a crash.
     for number in (signal.SIGINT, signal.SIGTERM):

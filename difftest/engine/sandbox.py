@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import importlib
 import math
+import multiprocessing
 import os
 import resource
 import shutil
@@ -82,18 +83,15 @@ class InProcess:
 class Sandbox:
     protects = True
 
-    def __init__(self, labs: Labs, device: torch.device, scratch: Path, limits: Limits, worker: int = 0) -> None:
-        self._labs, self._device, self._scratch, self._limits, self._worker = (
-            labs,
-            device,
-            scratch,
-            limits,
-            worker,
-        )
-        self._starter = processes.context(device)
+    def __init__(
+        self, labs: Labs, device: torch.device, scratch: Path, limits: Limits, worker: int = 0, fork: bool = False
+    ) -> None:
+        """`fork` is for labs that cannot be pickled."""
+        self._labs, self._device, self._scratch, self._limits = labs, device, scratch, limits
+        self._worker, self._fork = worker, fork
         # Eager loads this, and sympy, at its first call. That takes most of a second, in every new process.
         importlib.import_module("torch.fx.experimental.symbolic_shapes")
-        self._slate = Slate(self._starter.RawArray("d", 4))
+        self._slate = Slate(multiprocessing.RawArray("d", 4))
         self._child: processes.Child | None = None
         self._settled = 0
         self._weighed = time.monotonic()
@@ -143,7 +141,8 @@ class Sandbox:
             self._scratch.mkdir(parents=True, exist_ok=True)
             log.write_bytes(b"")
             arguments = (self._labs, self._slate.cells, self._device, self._scratch, self._worker)
-            self._child = processes.Child(self._starter, _serve, *arguments)
+            starter = multiprocessing.get_context("fork") if self._fork else processes.starter(self._device)
+            self._child = processes.Child(starter, _serve, *arguments)
         elif log.stat().st_size > _LOG_BYTES:
             log.write_bytes(b"")
         return self._child

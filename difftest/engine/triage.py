@@ -32,6 +32,7 @@ class _Open:
     ticket: tuple[str, int, str] | None
     stage: str = "confirm"  # a key of `_TASKS`
     running: bool = False
+    again: bool = False  # as in `admit`
     waiting: list[tuple[str, Failure]] = field(default_factory=list)
 
 
@@ -84,7 +85,7 @@ class Triage:
         if len(failure.ops) > 1 and failure.drawn.answers and not isolated:
             if not self._traced(backend, failure, again):
                 draft = replace(investigation.draft(backend, failure), seconds_to_find=self._summary.seconds)
-                self._open.setdefault(draft.id, _Open(Lead(draft, failure), failure.ticket, "isolate"))
+                self._open.setdefault(draft.id, _Open(Lead(draft, failure), failure.ticket, "isolate", again=again))
             return
         stem, verdict = failure.stem, failure.verdict
         alike = [one for one in self._alike(backend, stem).values() if one.resembles(backend, stem, verdict)]
@@ -179,7 +180,7 @@ class Triage:
             ready = [one for one in self._open.values() if one.stage == stage and not one.running]
             ready = [one for one in ready if one.lead.finding.backend == backend]
             for one in sorted(ready, key=lambda one: _priority(one.lead.failure)):
-                if stage == "isolate" and self._traced(backend, one.lead.failure):  # by a finding that came since
+                if stage == "isolate" and self._traced(backend, one.lead.failure, one.again):  # by a newer finding
                     del self._open[one.lead.finding.id]
                     continue
                 one.running = True
@@ -193,7 +194,7 @@ class Triage:
             return
         if isinstance(task, Isolate):
             del self._open[task.lead.finding.id]
-            self.admit(task.backend, task.failure or task.lead.failure, isolated=True)
+            self.admit(task.backend, task.failure or task.lead.failure, one.again, isolated=True)
             return
         finding = replace((task.finding if isinstance(task, Reduce) else None) or task.lead.finding, hits=hits)
         finding.batch = () if finding.confirmed else finding.batch

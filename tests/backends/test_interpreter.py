@@ -77,7 +77,7 @@ def test_under_supervision_its_end_is_a_finding(ending, timeout, kind, message, 
     inputs, values = tensors.describe([("x", torch.ones(2))])
     case = Case.single(Call("aten.neg.default", (InputRef(0),)), inputs)
     labs = {"scripted": Lab(Scripted(script), CPU, Leeway())}
-    with contextlib.closing(Sandbox(lambda: labs, CPU, tmp_path / "scratch", Limits(timeout))) as host:
+    with contextlib.closing(Sandbox(lambda: labs, CPU, tmp_path / "scratch", Limits(timeout), fork=True)) as host:
         verdict = Bench(host, "scripted").one(Trial.of(Drawn(case.ops[0], case), [Sample(values)])).last
     assert verdict.kind == kind and message in verdict.message
     assert soon(lambda: all(map(gone, recorded(script))))

@@ -75,7 +75,9 @@ def test_its_end_is_a_finding(ending, timeout, kind, tmp_path):
     inputs, values = tensors.describe([("x", torch.ones(2))])
     case = Case.single(Call(Function.of(load_file(file).function), (InputRef(0),)), inputs)
     labs = {"older": Lab(Python(OLDER), tensors.CPU, Leeway())}
-    with contextlib.closing(Sandbox(lambda: labs, tensors.CPU, tmp_path / "scratch", Limits(timeout))) as host:
+    with contextlib.closing(
+        Sandbox(lambda: labs, tensors.CPU, tmp_path / "scratch", Limits(timeout), fork=True)
+    ) as host:
         assert Bench(host, "older").one(Trial.of(Drawn(case.ops[0], case), [Sample(values)])).last.kind == kind
     with contextlib.suppress(psutil.NoSuchProcess):
         process = psutil.Process(int(file.with_suffix(".py.pid").read_text()))

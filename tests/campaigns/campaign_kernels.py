@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -72,6 +73,9 @@ def wrong_tail(x):
 
 def right(x):
     _gate()
+    if Path("stop-the-worker").exists():
+        Path("stop-the-worker").unlink()
+        os.kill(os.getppid(), signal.SIGSTOP)
     if Path("no-float16").exists() and x.dtype is torch.float16:
         raise NotImplementedError("float16 was dropped")
     return x.neg()

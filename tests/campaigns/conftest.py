@@ -1,8 +1,11 @@
 import contextlib
-import io
 import json
+import multiprocessing
+import multiprocessing.forkserver
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +13,21 @@ from pathlib import Path
 import psutil
 import pytest
 
-from difftest import cli
-
 KERNELS = Path(__file__).with_name("campaign_kernels.py")
+# A user's command starts in a process that has run nothing. A fork of this server is one, without the imports.
+SERVER = multiprocessing.get_context("forkserver")
+SERVER.set_forkserver_preload(["difftest.cli", "difftest.commands.run", "torch.fx.experimental.symbolic_shapes"])
+COMMAND = """
+import os, sys
+from difftest import cli
+os.chdir(folder)
+os.environ.update(environment)
+for number, path in enumerate(streams, 1):
+    os.dup2(os.open(path, os.O_WRONLY), number)
+sys.argv = ["difftest", *arguments]
+exec(first, {})
+cli.main()
+"""
 
 
 @dataclass
@@ -27,19 +42,20 @@ class Shell:
 
     def __init__(self, folder):
         self.folder, self.started = folder, []
+        multiprocessing.forkserver.ensure_running()
 
-    def __call__(self, *arguments):
-        out, err = io.StringIO(), io.StringIO()
-        with (
-            pytest.MonkeyPatch.context() as patch,
-            contextlib.chdir(self.folder),
-            contextlib.redirect_stdout(out),
-            contextlib.redirect_stderr(err),
-            pytest.raises(SystemExit) as exit,
-        ):
-            patch.setattr(sys, "argv", ["difftest", *map(str, arguments)])
-            cli.main()
-        return Ran(exit.value.code, out.getvalue(), err.getvalue())
+    def __call__(self, *arguments, first=""):
+        """`first` is Python to run in the command's process."""
+        with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+            given = {"folder": self.folder, "environment": dict(os.environ), "streams": (out.name, err.name)}
+            given |= {"arguments": [*map(str, arguments)], "first": first}
+            process = SERVER.Process(target=exec, args=(COMMAND, given))
+            process.start()
+            try:
+                process.join()
+            finally:
+                process.kill()
+            return Ran(process.exitcode, out.read(), err.read())
 
     def options(self, kernels, cases=30, dtype="float32", jobs=1):
         chosen = ["--backend", f"{KERNELS}:{kernels}", "--dtype", dtype]
@@ -86,10 +102,8 @@ def shell(tmp_path):
 def undisturbed(tmp_path_factory):
     """A campaign with one bug, in `out`. Tests read it, and copy it before they change it."""
     made = Shell(tmp_path_factory.mktemp("undisturbed"))
-    # In a new process, like those it is compared with: autograd may refuse to run in a fork of one that has used it.
-    with made.start(*made.options("ONE_BUG"), "--out", "out") as process:
-        said, _ = process.communicate()
-    assert process.returncode == 1, said
+    ran = made(*made.options("ONE_BUG"), "--out", "out")
+    assert ran.status == 1, ran
     return made
 
 

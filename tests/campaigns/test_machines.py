@@ -7,8 +7,6 @@ import socket
 import psutil
 import pytest
 
-from difftest.engine import cluster
-
 pytestmark = pytest.mark.slow
 
 
@@ -75,16 +73,17 @@ def test_a_cluster_survives_the_loss_of_a_worker(shell, undisturbed):
     assert [row["reduced"] for row in shell.report()["findings"]] == [True]
 
 
-def test_a_cluster_with_no_worker_does_not_pass(shell, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.0)
+def test_a_cluster_with_no_worker_does_not_pass(shell):
+    impatient = "from difftest.engine import cluster; cluster.PATIENCE_SECONDS = 0.0"
     with _local_cluster(shell, 0) as local:
-        ran = shell(*shell.options("RIGHT"), "--scheduler", local.scheduler_address, "--out", "out")
+        ran = shell(*shell.options("RIGHT"), "--scheduler", local.scheduler_address, "--out", "out", first=impatient)
     assert ran.status == 3 and "the cluster had no worker" in ran.out
 
 
-def test_a_scheduler_that_does_not_answer_is_wrong_input(shell):
-    dask = pytest.importorskip("dask")
-    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "200ms"}):
+def test_a_scheduler_that_does_not_answer_is_wrong_input(shell, monkeypatch):
+    pytest.importorskip("dask")
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "200ms")
+    with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         ran = shell(*shell.options("RIGHT"), "--scheduler", address, "--out", "out")

@@ -1,6 +1,5 @@
 """Each test causes the fault that a campaign must survive."""
 
-import errno
 import os
 import resource
 import shutil
@@ -13,7 +12,7 @@ import psutil
 import pytest
 
 from difftest.core.traits import Traits
-from difftest.engine import store, stored
+from difftest.engine import stored
 from difftest.engine.schedule import Schedule
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses prlimit and /proc")]
@@ -33,7 +32,7 @@ HANGS = {"aten.relu.default": ("hang", "no answer", 1)}
     ("kernels", "limit", "endings"), [("FATAL", "--memory=2.5G", CRASHES), ("HANGING", "--timeout=0.5s", HANGS)]
 )
 def test_each_fatal_kernel_is_one_finding_and_the_campaign_goes_on(shell, kernels, limit, endings):
-    before = {child.pid for child in psutil.Process().children()}
+    before = {child.pid for child in psutil.Process().children(recursive=True)}
     ran = shell(*shell.options(kernels, cases=4), limit, "--out", "out")
     report = shell.report()
     assert ran.status == 1 and not report["problems"], ran
@@ -42,7 +41,7 @@ def test_each_fatal_kernel_is_one_finding_and_the_campaign_goes_on(shell, kernel
     assert honest["signatures"] == 4 and honest["passed"] == honest["checks"]
     assert bool(shell.pids("pids")) == (kernels == "FATAL")
     shell.wait_until_gone(shell.pids("pids"))
-    assert {child.pid for child in psutil.Process().children()} <= before
+    assert {child.pid for child in psutil.Process().children(recursive=True)} <= before
 
     for row in report["findings"]:
         kind, words, status = endings[row["ops"][0]]
@@ -107,19 +106,49 @@ def test_a_stopped_campaign_keeps_its_findings_and_resumes_exactly(shell, undist
     ]
 
 
-def test_a_finding_that_could_not_be_stored_is_not_announced_and_is_found_again(shell, undisturbed, monkeypatch):
-    def full(*arguments):
-        raise OSError(errno.ENOSPC, "No space left on device")
+FULL_DISK = """
+import errno
+from difftest.engine import store
+def full(*arguments):
+    raise OSError(errno.ENOSPC, "No space left on device")
+store.write_finding = full
+"""
 
-    with monkeypatch.context() as patch:
-        patch.setattr(store, "write_finding", full)
-        ran = shell(*shell.options("ONE_BUG"), "--out", "out")
+
+def test_a_finding_that_could_not_be_stored_is_not_announced_and_is_found_again(shell, undisturbed):
+    ran = shell(*shell.options("ONE_BUG"), "--out", "out", first=FULL_DISK)
     assert ran.status == 3 and "No space left" in ran.out and "found " not in ran.out
     assert shell.report()["totals"]["failed"] and not shell.report()["findings"]
 
     assert shell("run", "--resume", "--out", "out").status == 1
     assert shell.report()["operators"] == undisturbed.report()["operators"]
     assert len(shell.report()["findings"]) == 1
+
+
+def test_a_worker_that_is_stuck_is_replaced(shell, undisturbed):
+    (shell.folder / "stop-the-worker").touch()
+    impatient = "from difftest.engine import pools; pools._STUCK_SECONDS = 4.0"
+    assert shell(*shell.options("ONE_BUG"), "--out", "out", first=impatient).status == 1
+    assert not (shell.folder / "stop-the-worker").exists()
+    assert shell.report()["operators"] == undisturbed.report()["operators"]
+
+
+# As tracing does on a machine with no GPU, and as any backward does on one that has a GPU.
+AUTOGRAD_THREADS = """
+import torch
+from difftest.core import internals
+from difftest.engine import processes
+with internals.fake_tensors():
+    torch.ones(1, requires_grad=True).sum().backward()
+open("threads", "w").write(str(processes.forks_lose_gradients()))
+"""
+
+
+def test_gradients_are_drawn_though_autograd_has_started_its_threads(shell, undisturbed):
+    assert shell(*shell.options("ONE_BUG"), "--out", "out", first=AUTOGRAD_THREADS).status == 1
+    if (shell.folder / "threads").read_text() != "True":
+        pytest.skip("this build of torch starts none")
+    assert shell.report()["operators"] == undisturbed.report()["operators"]
 
 
 def test_resuming_a_finished_campaign_changes_nothing(shell, undisturbed):

@@ -7,6 +7,7 @@ import torch
 from hypothesis import strategies as st
 
 import difftest
+from difftest.engine import processes
 
 aten = torch.ops.aten
 
@@ -222,6 +223,14 @@ def test_isolate_survives_a_crash_and_reduces_it(tmp_path):
         tmp_path, lambda x: os.abort() if x.numel() > 3 else -x, like=aten.neg.default, isolate=True, dtypes="float32"
     )
     assert (mismatch.kind, finding["elements"]) == ("crash", 4)
+
+
+def test_isolate_says_when_it_can_test_no_gradients(monkeypatch):
+    monkeypatch.setattr(processes, "forks_lose_gradients", lambda: True)
+    x = torch.ones(2, requires_grad=True)
+    with pytest.warns(RuntimeWarning, match="gradients are not tested"):
+        verdict = difftest.compare(torch.neg, x, backend="eager", isolate=True, search=False)
+    assert "gradients are not tested" in str(verdict)
 
 
 @pytest.mark.parametrize(

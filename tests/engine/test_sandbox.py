@@ -17,7 +17,7 @@ def test_a_compiler_cache_is_emptied_once_it_is_too_large(size, kept, tmp_path, 
     monkeypatch.setattr(sandbox, "_CACHE_BYTES", 100_000)
     monkeypatch.setattr(sandbox, "_WEIGH_SECONDS", -1.0)
     labs = {"eager": Lab(Eager(), tensors.CPU, Leeway())}
-    with contextlib.closing(sandbox.Sandbox(lambda: labs, tensors.CPU, tmp_path, sandbox.Limits())) as host:
+    with contextlib.closing(sandbox.Sandbox(lambda: labs, tensors.CPU, tmp_path, sandbox.Limits(), fork=True)) as host:
         assert list(host.stream("eager", "describe", (), math.inf))
         (kernel := tmp_path / "inductor" / "kernel.so").parent.mkdir(exist_ok=True)
         kernel.write_bytes(bytes(size))
