@@ -58,7 +58,7 @@ class Growth:
     ) -> None:
         """Raises `Rejected`, and then nothing has changed.
 
-        With `least`, each result must have that many elements, and be mostly finite and not huge.
+        With `least`, each result must have that many dimensions longer than 1, and be mostly finite and not huge.
         """
         bound = {name: self.held[link] for name, link in node.links if link in self.held}
         # An operand may be another of the same call's, which has no tensor yet.
@@ -173,7 +173,9 @@ def _placed(item: Input, value: torch.Tensor) -> torch.Tensor:
 
 
 def _worth_reading(result: torch.Tensor, least: int) -> bool:
-    if not least <= result.numel() <= _MOST_ELEMENTS or result.dtype in dtypes.FLOAT8:
+    if result.numel() > _MOST_ELEMENTS or result.dtype in dtypes.FLOAT8:
+        return False
+    if least and (not result.numel() or sum(size > 1 for size in result.shape) < least):
         return False
     lost = result.numel() - int(result.isfinite().sum())
     return lost <= _MOST_NONFINITE * result.numel()

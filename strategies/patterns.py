@@ -8,7 +8,7 @@ import torch
 
 from difftest.core.internals import OpOverload
 from difftest.semantics import families, operators
-from difftest.strategies import rules
+from difftest.strategies import idioms, rules
 from difftest.strategies.choices import Choices
 
 # By the file in `ops/` that holds an operator's rule.
@@ -95,15 +95,24 @@ class Patterns:
                 self._pools.setdefault(kind, []).extend([op] * _ARITHMETIC[op])
         self.ops = frozenset(op for pool in self._pools.values() for op in pool)
         self._following = {kind: self._weighted(text.split()) for kind, text in _FOLLOWING.items()}
+        pure = [op for op in sorted(self.ops) if kind_of(op) != "write"]
+        for group, stems in idioms.GROUPS.items():
+            forms = [found for stem in stems.split() if (found := [op for op in pure if operators.stem(op) == stem])]
+            # Each stem is as likely as the next, however many forms it has.
+            self._pools[group] = [form[n % len(form)] for form in forms for n in range(math.lcm(*map(len, forms)))]
+        self.idioms = [idiom for idiom in idioms.IDIOMS if all(map(self._pools.get, idiom))]
 
     def _weighted(self, words: list[str]) -> list[str]:
         pairs = zip(words[::2], words[1::2], strict=True)
         # Every kind can follow every other, so that a few chosen operators still make programs.
         return [*(kind for kind, count in pairs if kind in self._pools for _ in range(3 * int(count))), *self._pools]
 
-    def after(self, kind: str, choices: Choices) -> tuple[str, str, dict[str, Any]]:
-        """A kind, an operator of it, and the arguments to lean towards."""
-        kind = choices.one_of(self._following[kind])
-        op = choices.one_of(self._pools[kind])
-        numbers = {"identity": _IDENTITIES.get(operators.stem(op)), "scaling": _SCALES}.get(kind)
+    def after(self, kind: str, choices: Choices) -> str:
+        return choices.one_of(self._following[kind])
+
+    def call(self, name: str, choices: Choices) -> tuple[str, str, dict[str, Any]]:
+        """For a kind or an idiom's group: the kind, an operator of it, and the arguments to lean towards."""
+        op = choices.one_of(self._pools[name])
+        numbers = {"identity": _IDENTITIES.get(operators.stem(op)), "scaling": _SCALES}.get(name)
+        kind = name if name in _FOLLOWING else kind_of(op) or ""
         return kind, op, {"other": choices.one_of(numbers), "alpha": 1} if numbers else {}

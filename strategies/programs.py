@@ -25,6 +25,7 @@ from difftest.strategies.wiring import Link, Node, Wiring, choice_name
 __all__ = ["PROGRAMS", "Programs"]
 
 _FROM_SUBGRAPH = 20  # percent of draws
+_FROM_IDIOM = 65  # percent of the places where one could start
 _TRIES_PER_CALL = 6
 # Models compute in these, and a rare dtype that one call of many refuses spoils the whole program.
 _FIRST_DTYPES = (*[torch.float32] * 6, *[torch.float16, torch.bfloat16] * 2, torch.int64, torch.int32, None, None)
@@ -77,23 +78,40 @@ class Programs(Generator):
             self._start_from(choices.one_of(self._subgraphs), growth, choices)
         kind = kind_of(growth.wiring[-1].op) or "" if growth.wiring else ""
         for _ in range(_TRIES_PER_CALL * length):
-            if len(growth.wiring) >= length:
-                return
-            following, op, hints = self.patterns.after(kind, choices)
-            links = _links(growth, op, following, hints, choices)
-            if growth.wiring and not links:  # a constant, which is of use only if the next call can join it in
-                if len(growth.wiring) + 1 == length:
-                    continue
-                hints = {"size": tuple([*growth.held.values()][-1].tensor.shape)}
-            dtype = None if links else choices.one_of(_FIRST_DTYPES)
-            # One element leaves the later calls little to get wrong.
-            least = 0 if len(growth.wiring) + 1 == length or choices.chance(15) else 2
-            with contextlib.suppress(Rejected):
-                own = Choices(choices.source, {"main dtype": dtype} if dtype else {})
-                growth.add(Node(len(growth.wiring), op, links, choices.chance(12)), own, hints, least)
-                kind = following
+            if (left := length - len(growth.wiring)) <= 0:
+                break
+            room = self._max_calls - len(growth.wiring)
+            fitting = [idiom for idiom in self.patterns.idioms if len(idiom) <= min(left + 1, room)]
+            if not (fitting and choices.chance(_FROM_IDIOM)):
+                kind = self._add(self.patterns.after(kind, choices), left == 1, growth, choices) or kind
+                continue
+            idiom = choices.one_of(fitting)
+            for place, name in enumerate(idiom, 1):
+                last = place == len(idiom) >= left
+                tries = (self._add(name, last, growth, choices, place > 1) for _ in range(_TRIES_PER_CALL))
+                if not (added := next(filter(None, tries), "")):
+                    break
+                kind = added
         if len(growth.wiring) < 2:
             raise Rejected("no second call fits the first")
+
+    def _add(self, name: str, last: bool, growth: Growth, choices: Choices, chained: bool = False) -> str:
+        """Tries one call of a kind or group, and gives its kind if it fits. `chained` has it read the last result."""
+        kind, op, hints = self.patterns.call(name, choices)
+        links = _links(growth, op, kind, hints, choices, chained)
+        if growth.wiring and not links:  # a constant, which is of use only if the next call can join it in
+            if last:
+                return ""
+            hints = {"size": tuple([*growth.held.values()][-1].tensor.shape)}
+        dtype = None if links else choices.one_of(_FIRST_DTYPES)
+        # One element leaves the later calls little to get wrong, and one row leaves no loops to reorder.
+        least = 0 if last or choices.chance(15) else 1 + (not growth.wiring and choices.chance(75))
+        try:
+            own = Choices(choices.source, {"main dtype": dtype} if dtype else {})
+            growth.add(Node(len(growth.wiring), op, links, choices.chance(12)), own, hints, least)
+        except Rejected:
+            return ""
+        return kind
 
     @cached_property
     def _subgraphs(self) -> list[Case]:
@@ -107,7 +125,7 @@ class Programs(Generator):
             for node in wiring[: self._max_calls]:
                 if node.op not in self.patterns.ops:
                     return
-                growth.add(node, Choices(given=_own(answers, node.number)), least=1)
+                growth.add(node, Choices(given=_own(answers, node.number)), least=0)
 
 
 def _own(answers: Mapping[str, Any], number: int) -> dict[str, Any]:
@@ -137,14 +155,14 @@ def _rescaled(wiring: Wiring, made: Mapping[str, Choice], choices: Choices, dtyp
 
 
 def _links(
-    growth: Growth, op: str, kind: str, hints: Mapping[str, Any], choices: Choices
+    growth: Growth, op: str, kind: str, hints: Mapping[str, Any], choices: Choices, chained: bool
 ) -> tuple[tuple[str, Link], ...]:
     """Mostly the newest result, and often a second tensor that is there already."""
     names = _operands(op)
     if not growth.held or not names:
         return ()
     # A write matters where something else has read, or will read, the same memory.
-    earlier = choices.chance(45 if kind == "write" else 15)
+    earlier = choices.chance(45 if kind == "write" else 0 if chained else 15)
     floats = [link for link, one in growth.held.items() if not link.operand or dtypes.inexact(one.tensor.dtype)]
     newest = [link for link in growth.held if link.node == growth.wiring[-1].number and not link.operand]
     first = choices.one_of(floats if earlier else [*newest[:1] * 2 * len(newest), *newest])

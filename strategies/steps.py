@@ -1,6 +1,5 @@
 """Later steps of a dynamic case: the same choices at other sizes."""
 
-import itertools
 import math
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -24,8 +23,10 @@ def free_sizes(first: Mapping[str, Choice], marked: Collection[int], rng: random
 def relatable(first: Mapping[str, Choice]) -> list[str]:
     """A positive float, and the later numbers that could be worked out from it. Empty without both."""
     names = [name for name, c in first.items() if c.kind == "number" and float in map(type, c.domain)]
-    names = [*itertools.dropwhile(lambda name: type(n := first[name].value) is not float or not n > 0, names)]
-    return names if len(names) > 1 else []
+    sources = [name for name in names[:-1] if type(n := first[name].value) is float and n > 0]
+    # A compiler keeps an operand of arithmetic symbolic, where it fixes most other arguments and guards on them.
+    source = min(sources, key=lambda name: not name.endswith("other"), default=None)
+    return [] if source is None else names[names.index(source) :]
 
 
 def related_numbers(first: Mapping[str, Choice], rng: random.Random) -> dict[str, tuple[str, str, float]]:
@@ -56,7 +57,7 @@ def vary(
     numbers = [name for name, c in first.items() if c.kind == "number" and type(c.value) in (int, float)]
     numbers = numbers if wild and scalars else []
     strided = [name for name, choice in first.items() if wild and choice.kind == "layout"]
-    if numbers and rng.random() < 0.4:  # a new size may hide a stale number behind a new build
+    if numbers and rng.random() < 0.75:  # a new size costs a new build, behind which a stale number may hide
         free, strided = (), []
     for _ in range(count):
         new = {size: rng.choice(_WILD if wild else _TAME) for size in free if rng.random() < 0.7}

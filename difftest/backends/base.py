@@ -182,6 +182,13 @@ class Backend:
         """
         return ()
 
+    def site(self, finding: Finding, job: Job) -> str:
+        """The one kernel or rewrite of the blamed layer that goes wrong on `job`'s example, if it can tell.
+
+        Findings of different operators that go wrong at one site, in one way, become one finding.
+        """
+        return ""
+
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         """`single` says whether `fn` returns one value rather than a sequence."""
         raise NotImplementedError

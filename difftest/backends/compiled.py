@@ -144,6 +144,14 @@ def _static(case: Case) -> dict[int, list[int]]:
     return {index: dims for index, dims in found.items() if dims}
 
 
+def _forget_fixed_floats() -> None:
+    """Dynamo remembers for the whole process, by position, the float arguments that it once had to fix. One case
+    would then keep the floats of every later one from being symbols, as they are in a user's new process."""
+    from torch._dynamo.symbolic_convert import TensorifyState
+
+    TensorifyState.clear()
+
+
 class _Graph(Growing):
     """All the cases in one graph. Slots that are not asked for run on their examples."""
 
@@ -153,6 +161,7 @@ class _Graph(Growing):
         cases = [job.case for job in jobs]
         # The last result is True only in a trace, which proves on every call that compiled code ran.
         function = source.function(cases, str(device), operators.callee, "torch.compiler.is_compiling()")
+        _forget_fixed_floats()
         self._compiled = torch.compile(function, **backend.keywords(cases))
         self._static = [_static(job.case) if backend.dynamic else {} for job in jobs]
         self._built = False

@@ -1,11 +1,12 @@
 """The default ONNX exporter, and ONNX Runtime."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from difftest.backends import onnx_export, onnx_files, onnx_forms, onnx_reference, onnx_runtime
+from difftest.backends import onnx_export, onnx_files, onnx_forms, onnx_reference, onnx_runtime, onnx_sites
 from difftest.backends.base import Backend, Build, Job, Script, Separate
 from difftest.backends.onnx_export import Exported, Exporter
 from difftest.backends.onnx_runtime import CPU, Session
@@ -84,6 +85,17 @@ class Onnx(Backend):
             (onnx_runtime.LAYER, _Evaluated(self)),
             (onnx_export.TRANSLATION, None),
         )
+
+    def site(self, finding: Finding, job: Job) -> str:
+        if finding.blame == onnx_export.OPTIMISER:
+            return onnx_sites.rewrite(replace(self._exporter, optimize=False).model(job), job.example())
+        if finding.blame == onnx_runtime.OPTIMISER:
+            return onnx_sites.transformer(self._exporter.model(job), job.example())
+        if finding.kind == "dtype":
+            return onnx_sites.lost_cast(self._exporter.model, job, finding.verdict.evidence.position)
+        if finding.blame == onnx_runtime.LAYER and finding.kind != "error":
+            return onnx_sites.kernel(self._exporter.model(job), job.example())
+        return ""
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         lines = self._exporter.script(case)

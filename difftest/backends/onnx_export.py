@@ -58,6 +58,12 @@ class Exporter:
                         traced[slot] = error
         return [self._finish(job, traced.get(slot)) for slot, job in enumerate(jobs)]
 
+    def model(self, job: Job) -> Any:
+        (exported,) = self.many([job])
+        if isinstance(exported, Exception):
+            raise exported
+        return exported.model
+
     def _finish(self, job: Job, traced: torch.fx.GraphModule | Exception | None) -> Exported | Exception:
         if isinstance(traced, Exception) and declines(traced):
             return traced

@@ -64,6 +64,26 @@ def assumptions(graph: torch.fx.Graph) -> tuple[dict[str, tuple[Any, ...]], list
 
 
 @functools.cache
+def rewrite_rules() -> dict[str, list[Any]]:
+    """The optimiser's rules by name. One that has none is named for the nodes that it matches."""
+    from onnxscript import rewriter
+
+    found: dict[str, list[Any]] = {}
+    for rule in rewriter._DEFAULT_REWRITE_RULES:
+        name = rule.name or " and ".join(sorted({node.op_type for node in rule._target_pattern}))
+        found.setdefault(f"the rule for {name}", []).append(rule)
+    return found
+
+
+def optimised_without(model: Any, name: str) -> Any:
+    from onnxscript import optimizer, rewriter
+
+    kept = tuple(rule for rule in rewriter._DEFAULT_REWRITE_RULES if rule not in rewrite_rules().get(name, ()))
+    with mock.patch.object(rewriter, "_DEFAULT_REWRITE_RULES", kept):
+        return optimizer.optimize(model)
+
+
+@functools.cache
 def works() -> bool:
     """Whether this torch's exporter has the stages as they are used here. If not, cases are exported one by one."""
     probe = Input("x", torch.int32, (2, 3), (3, 1), 0, 0)

@@ -51,12 +51,17 @@ def _is_valid(model: Any) -> bool:
 
 
 def _evaluate(model: Any, arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    held = every_value(model, arguments)
+    return [onnx_files.from_array(held[item.name]) for item in model.graph.output]
+
+
+def every_value(model: Any, arguments: Sequence[torch.Tensor]) -> dict[str, Any]:
+    """Inputs, constants and each node's results, by name."""
     from onnx.reference import ReferenceEvaluator
 
     feed = {item.name: onnx_files.to_array(tensor) for item, tensor in zip(model.graph.input, arguments, strict=True)}
     with np.errstate(all="ignore"):
-        arrays = ReferenceEvaluator(model, new_ops=_contributed()).run(None, feed)
-    return [onnx_files.from_array(array) for array in arrays]
+        return dict(ReferenceEvaluator(model, new_ops=_contributed()).run(None, feed, intermediate=True))
 
 
 def _contributed() -> list[Any]:

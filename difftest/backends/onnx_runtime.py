@@ -60,7 +60,15 @@ def declines(error: BaseException) -> bool:
 class Session:
     """A model, given as its bytes or its path, as a function of tensors. The first provider is the one under test."""
 
-    def __init__(self, model: bytes | str, providers: Sequence[str], device: torch.device, optimise: bool = True):
+    def __init__(
+        self,
+        model: bytes | str,
+        providers: Sequence[str],
+        device: torch.device,
+        optimise: bool = True,
+        without: Sequence[str] = (),
+    ) -> None:
+        """`without` names graph transformers to switch off."""
         ort = module()
         options = ort.SessionOptions()
         options.log_severity_level = 4
@@ -74,7 +82,9 @@ class Session:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         settings = [{"use_tf32": "0", "device_id": str(device.index or 0)} if "CUDA" in p else {} for p in providers]
         # With its fallback, a provider that fails to start is replaced by the CPU's with only a warning.
-        self._session = ort.InferenceSession(model, options, list(providers), settings, enable_fallback=False)
+        self._session = ort.InferenceSession(
+            model, options, list(providers), settings, enable_fallback=False, disabled_optimizers=set(without)
+        )
         self._session.disable_fallback()
         self.inputs = [item.name for item in self._session.get_inputs()]
         ends = (*self._session.get_inputs(), *self._session.get_outputs())

@@ -51,6 +51,7 @@ class Finding:
     # None until they have been learnt.
     triggers: tuple[Trigger, ...] | None = None
     blame: str = ""
+    site: str = ""  # within the blamed layer
     reduced: bool = False
     confirmed: bool = False  # it failed alone, through the entry point that a user would call
     flaky: bool = False  # it was tried alone, and passed
@@ -65,7 +66,7 @@ class Finding:
     hits: int = 1
     models: int | None = None  # how many of the corpus' models make a call that meets its triggers
     duplicates: list[str] = field(default_factory=list)
-    # Other forms of its operator, and other backends, on which it was met.
+    # Other operators and backends on which it was met.
     also: list[str] = field(default_factory=list)
 
     @property
@@ -88,6 +89,19 @@ class Finding:
         if self.triggers is None or not self.resembles(backend, stem, verdict):
             return False
         return all(trigger.holds(features) for trigger in self.triggers)
+
+    def shares_site(self, other: "Finding") -> bool:
+        """Whether two reduced findings go wrong at one site in one way, whatever their operators."""
+        near = static(self.backend) == static(other.backend) and same_kind(self.kind, other.kind)
+        if not (near and self.site and self.site == other.site):
+            return False
+        if self.kind == "error":
+            return bool(self.verdict.evidence.actual == other.verdict.evidence.actual)
+        return _needs(self.features) == _needs(other.features)
+
+    @property
+    def place(self) -> str:
+        return f"{self.blame}: {self.site}" if self.site else self.blame
 
     @property
     def severity(self) -> str:
@@ -124,6 +138,12 @@ def unusual(features: Features) -> bool:
     return (
         extreme or any(features.get(name) for name in flags) or str(features["dtype"]).startswith(("complex", "float8"))
     )
+
+
+def _needs(features: Features) -> tuple[object, ...]:
+    """What reducing would have taken away if it could."""
+    group = next((name for name in ("float8", "float", "complex") if name in str(features["dtype"])), "exact")
+    return group, *(bool(features.get(name)) for name in ("a NaN", "an infinity", "an empty input"))
 
 
 def urgency(verdict: Verdict, features: Features) -> tuple[bool, bool, bool]:

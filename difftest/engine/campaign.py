@@ -24,6 +24,8 @@ _MOST_PROBLEMS = 20
 _MOST_TO_ISOLATE = 6
 _SECONDS_A_REPLAY = 3.0  # several times what one takes
 _MOST_LOSSES = 20  # in a row, beyond one for each task that is out; a task may be what kills its workers
+_BATCHES_OF_WAITING = 2
+_FRESH_LAPS = 8
 _TICK = 0.25
 _HARDWARE = ("device", "gpu", "vector_width")
 
@@ -129,7 +131,18 @@ class Campaign:
 
     def _next(self) -> Task | None:
         """Backends get equal time, so that one with many failures to reduce does not crowd out the others."""
-        return next(filter(None, map(self._next_on, sorted(self._schedules, key=self._spent_on))), None)
+        order = sorted(self._schedules, key=lambda backend: (self._kept_for_the_end(backend), self._had(backend)))
+        return next(filter(None, map(self._next_on, order)), None)
+
+    def _had(self, backend: str) -> float:
+        """Its time so far, which counts for more once it has been round its operators so often that little is new."""
+        return self._spent_on(backend) * max(self._schedules[backend].laps / _FRESH_LAPS, 1) ** 0.5
+
+    def _kept_for_the_end(self, backend: str) -> bool:
+        """A quick backend's last tasks fill the wait for a slow one's last batch, and for reducing what that finds."""
+        usual, left = self._usual(backend, "Explore"), self._schedules[backend].batches_left
+        slowest = max((self._usual(b, "Explore") for b, one in self._schedules.items() if one.batches_left), default=0)
+        return bool(self._spent_on(backend)) and usual < slowest and left * usual < _BATCHES_OF_WAITING * slowest
 
     def _spent_on(self, backend: str) -> float:
         running = sum(self._usual(backend, type(task).__name__) for task in self._running if task.backend == backend)

@@ -94,6 +94,7 @@ def reduce(bench: Bench, lead: Lead, isolated: bool = False) -> Finding:
         if finding.blame in bench.description["deliberate"]:
             finding = replace(finding, known=True, cause=f"{INTENDED}{finding.blame}")
         finding = _proved(bench, finding, run=True)
+        finding = replace(finding, site=bench.ask("site", finding)[0])
     return finding
 
 

@@ -13,7 +13,7 @@ from difftest.core.finding import Finding, kin
 from difftest.core.leeway import Leeway
 from difftest.core.triggers import Trigger
 from difftest.core.verdict import Verdict
-from difftest.engine import devices, failures, proofs, samples
+from difftest.engine import devices, failures, proofs, samples, sites
 from difftest.engine.examiner import Examiner, as_built
 from difftest.engine.slate import Slate, Stage
 from difftest.engine.tickets import Booth, Ticket
@@ -121,6 +121,10 @@ class Lab:
         if run and self._supervised and finding.blame:
             files |= proofs.attachments(finding, self.backend, self.device)
         yield files, caveat
+
+    def site(self, finding: Finding) -> Iterator[str]:
+        self._examiner.slate.write(Stage.BUILD)
+        yield sites.of(finding, self.backend, self.device)
 
     def models(self, op: str, triggers: Sequence[Trigger]) -> Iterator[int | None]:
         """How many models make a call that meets these triggers, whatever its values."""

@@ -154,7 +154,8 @@ class Reducer:
     def _try(self, candidates: Sequence[Drawn], first: bool = False) -> list[Failure]:
         trials = [Trial.of(drawn, self._samples(drawn.case), warmed=self._warmed) for drawn in candidates]
         # Whatever a stateful kernel kept from one candidate would decide the next.
-        singly = first or self._warmed or self.best.verdict.kind == "hang"
+        # And most candidates for an error would spoil a build that they shared.
+        singly = first or self._warmed or self.best.verdict.kind in ("hang", "error")
         found: list[Failure] = []
         for group in [[trial] for trial in trials] if singly else [trials] * bool(trials):
             if self._late() or (first and found):

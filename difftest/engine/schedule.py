@@ -48,16 +48,29 @@ class Schedule:
             return float("inf") if self.ops else 0
         return self.cases * len(self._lap)
 
+    @property
+    def batch(self) -> int:
+        if self.records is not None:
+            return 1
+        # Those that require gradients are built apart from the rest, so ask for enough to fill a build of each.
+        return _DIRECT_BATCH if self.traits.batch == 1 else self.traits.batch * (5 if self.traits.gradients else 4) // 4
+
+    @property
+    def laps(self) -> float:
+        return self.cursor / max(len(self._lap), 1)
+
+    @property
+    def batches_left(self) -> float:
+        return 0.0 if self._over(self.closed) else (self.total - self.cursor) / self.shard[1] / self.batch
+
     def _over(self, skipped: set[str]) -> bool:
         return self.cursor >= self.total or all(op in skipped for op, _ in self._lap)
 
     def take(self, programs: bool = True) -> list[Ticket]:
         """Without `programs`, a campaign that runs for a time passes over them."""
         skipped = self.closed | ({PROGRAMS} if not programs and self.cases is None else set())
-        # Those that require gradients are built apart from the rest, so ask for enough to fill a build of each.
-        size = _DIRECT_BATCH if self.traits.batch == 1 else self.traits.batch * (5 if self.traits.gradients else 4) // 4
         tickets: list[Ticket] = []
-        while len(tickets) < (size if self.records is None else 1) and not self._over(skipped):
+        while len(tickets) < self.batch and not self._over(skipped):
             ticket = self._ticket(self.cursor)
             mine = self.cursor % self.shard[1] == self.shard[0]
             mine = mine and self.cursor not in self.ahead

@@ -41,7 +41,7 @@ _PLAIN = (
     *("caveat", "link", "seconds_to_find", "hits", "models", "duplicates"),
 )
 _SHAPE = {
-    **dict.fromkeys(("id", "backend", "stem", "blame", "caveat", "link", "kind", "message", "cause?"), str),
+    **dict.fromkeys(("id", "backend", "stem", "blame", "caveat", "link", "kind", "message", "cause?", "site?"), str),
     **dict.fromkeys(("elements", "hits", "seed"), int),
     **dict.fromkeys(("reduced", "confirmed", "flaky", "users_data"), bool),
     **dict.fromkeys(("setup", "environment", "evidence"), dict),
@@ -74,6 +74,7 @@ def encode(finding: Finding) -> dict[str, bytes]:
         "batch": finding.batch,
         "also": finding.also,
         "cause": finding.cause,
+        "site": finding.site,
         "files": sorted(finding.files),
         "case": _encode_case(finding.case),
         "values": [_encode_values(index, value, files) for index, value in enumerate(finding.sample.values)],
@@ -197,6 +198,7 @@ def _decode(data: dict[str, Any], folder: Path, with_code: bool) -> Finding:
         batch=tuple(data["batch"]),
         also=data.get("also", []),
         cause=data.get("cause", ""),
+        site=data.get("site", ""),
         files={name: (folder / name).read_bytes() for name in map(_own, data["files"]) if (folder / name).exists()},
     )
 

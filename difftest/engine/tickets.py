@@ -19,7 +19,7 @@ _PATIENCE = 300
 # Where building is the cost, this many cases are drawn for each that is built.
 _CANDIDATES = 4
 _STEPS = 32
-_WILD_STEPS = 5
+_WILD_STEPS = 4
 # One in this many cases is built alone, since batching changes fusion; a dynamic one then gets wild steps.
 _ALONE_EVERY = 128
 _WILD_EVERY = 16

@@ -41,6 +41,8 @@ class Triage:
         self._summary, self._emit = summary, emit
         self._open: dict[str, _Open] = {}
         self._abandoned: dict[str, _Open] = {}  # confirmed, but their triggers were not learnt in time
+        # A finding that was merged for its site stays among these, since its triggers tell its operator's failures.
+        self._merged_into: dict[str, Finding] = {}
         self._by_stem: dict[tuple[str, str], dict[str, Finding]] = {}
         for finding in (*(replace(one, known=True, hits=0) for one in known), *summary.findings.values()):
             self._alike(finding.backend, finding.stem)[finding.id] = finding
@@ -105,7 +107,8 @@ class Triage:
         draft = replace(
             investigation.draft(backend, failure), seconds_to_find=self._summary.seconds, batch=failure.batch
         )
-        if any(one.known and one.id == draft.id for one in self._alike(backend, stem).values()):
+        taken = (one.id for one in self._alike(backend, stem).values() if one.known or one.id in self._merged_into)
+        if draft.id in taken:
             draft = replace(draft, id=f"{draft.id}-2")  # the same case, beyond that finding's triggers
         # One that an earlier run left unreduced, or that was flaky, gets another chance under its own id.
         if (unfinished := next((one for one in own if one.triggers is None), None)) and (
@@ -135,6 +138,7 @@ class Triage:
         return False
 
     def _met(self, finding: Finding, backend: str, ops: Sequence[str]) -> None:
+        finding = self._merged_into.get(finding.id, finding)
         met = [op for op in ops if len(ops) == 1 and op not in finding.ops] + [backend] * (backend != finding.backend)
         if fresh := [name for name in met if name not in finding.also]:
             finding.also = [*finding.also, *fresh]
@@ -154,7 +158,7 @@ class Triage:
         while finding.id in self._summary.findings:  # an id stands for a case, which two causes can share
             count += 1
             finding = replace(finding, id=f"{name}-{count}")
-        if (twin := twin or self._twin(finding)) is None:
+        if (twin := twin or self._twin(finding) or self._at_its_site(finding)) is None:
             self._publish(finding)
             return finding
         twin.seconds_to_find = min(twin.seconds_to_find, finding.seconds_to_find)
@@ -168,6 +172,7 @@ class Triage:
         return twin
 
     def hit(self, finding: Finding, again: bool = False) -> None:
+        finding = self._merged_into.get(finding.id, finding)
         finding.hits += not again
         if finding.id in self._summary.fixed:  # its own case passes, but its cause is still there
             self._summary.fixed.remove(finding.id)
@@ -206,7 +211,12 @@ class Triage:
         self._alike(finding.backend, task.lead.finding.stem).pop(finding.id, None)  # reducing may drop a call
         self._abandoned.pop(finding.id, None)
         twin = self._twin(finding)
-        if twin is None:
+        twin = twin and self._merged_into.get(twin.id, twin)
+        if twin is None and (twin := self._at_its_site(finding)):
+            self._publish(finding)  # so that its reproducer is kept
+            self._merge(finding, twin)
+            self._alike(finding.backend, finding.stem)[finding.id], self._merged_into[finding.id] = finding, twin
+        elif twin is None:
             if finding.confirmed and finding.triggers is None:
                 self._abandoned[finding.id] = one
             self._publish(finding)
@@ -220,7 +230,8 @@ class Triage:
     def _absorb(self, finding: Finding) -> None:
         """Those that were met first on the dynamic form of its backend."""
         for other in [*self._alike(finding.backend, finding.stem).values()]:
-            settled = not other.known and other.id not in self._open and other.backend != finding.backend
+            settled = not other.known and other.id not in (*self._open, *self._merged_into)
+            settled = settled and other.backend != finding.backend
             if settled and finding.explains(other.backend, other.stem, other.verdict, other.features):
                 self._merge(other, finding)
 
@@ -248,7 +259,12 @@ class Triage:
                     return other
         return None
 
+    def _at_its_site(self, finding: Finding) -> Finding | None:
+        others = (one for one in self._every() if one.id != finding.id and one.shares_site(finding))
+        return next((self._merged_into.get(one.id, one) for one in others), None)
+
     def _merge(self, duplicate: Finding, into: Finding) -> None:
+        self._merged_into |= {name: into for name, one in self._merged_into.items() if one is duplicate}
         self._summary.findings.pop(duplicate.id, None)
         self._alike(duplicate.backend, duplicate.stem).pop(duplicate.id, None)
         self.hit(into)

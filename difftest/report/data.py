@@ -80,6 +80,7 @@ def of_finding(finding: Finding) -> dict[str, Any]:
         "inputs": findings.input_text(finding),
         "triggers": None if finding.triggers is None else triggers.describe(finding.triggers),
         "blame": finding.blame,
+        "site": finding.site,
         "models": finding.models,
         "hits": finding.hits,
         "link": finding.link,

@@ -55,7 +55,7 @@ def details(finding: Finding, folder: Path | None) -> list[tuple[str, str]]:
     if finding.triggers is not None:
         reach = f" (calls like it in {finding.models} of the corpus' models)" if finding.models else ""
         rows.append(("triggers", triggers.describe(finding.triggers) + reach))
-    rows += [("blame", finding.blame)] * bool(finding.blame) + [("link", finding.link)] * bool(finding.link)
+    rows += [("blame", finding.place)] * bool(finding.blame) + [("link", finding.link)] * bool(finding.link)
     rows += [("cause", finding.cause)] * bool(finding.cause) + [("also", ", ".join(finding.also))] * bool(finding.also)
     if folder is not None and finding.files:
         rows.append(("reproduce", f"python {folder / reproducer.SCRIPT}"))

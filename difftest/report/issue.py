@@ -53,6 +53,8 @@ def draft(finding: Finding) -> str:
     facts = {
         "Triggers": "" if finding.triggers is None else triggers.describe(finding.triggers),
         "Blame": finding.blame and f"{finding.blame}, found by switching off one layer at a time",
+        "Site": finding.site,
+        "Also met on": ", ".join(finding.also),
         "Standing": ", ".join(findings.standing(finding)),
         "Leeway": ", ".join(f"{key} {value}" for key, value in finding.setup.get("leeway", {}).items()),
         "Note": finding.caveat,

@@ -67,7 +67,9 @@ def shaken(
 def _moved_as(value: torch.Tensor, clean: torch.Tensor, moved: torch.Tensor) -> torch.Tensor:
     # A step that overflows may meet an infinity of the other sign.
     overflowed = moved.isnan() & (clean == value)
-    return torch.where((clean.isfinite() & value.isfinite()) | overflowed, value + (moved - clean), value)
+    found = torch.where((clean.isfinite() & value.isfinite()) | overflowed, value + (moved - clean), value)
+    # A result that the formula loses whole is zero exactly, which a later comparison can tell from nearly zero.
+    return torch.where((moved == 0) & torch.isclose(clean, value, atol=0), moved, found)
 
 
 class _Steps(internals.DispatchMode):

@@ -1,5 +1,6 @@
 """Operators that return an index, of which any among equal values is right."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -56,11 +57,12 @@ def _position(entry: Entry) -> int | None:
 
 
 def pointer(tape: Tape, view: View) -> Pointer | None:
-    """If `view` is an index result as its operator returned it, or merely squeezed."""
-    for entry in tape.entries:
+    """If `view` is an index result as its operator returned it, or merely squeezed, and can still be followed."""
+    for place, entry in enumerate(tape.entries):
         if (position := _position(entry)) is not None and _same(entry.produces[position], view):
             stable = entry.named.get("stable") and entry.reads[0].storage in tape.initial
-            return None if stable else Pointer(entry)
+            written = {before.storage for later in tape.entries[place + 1 :] for before, _ in later.writes}
+            return None if stable or written & {view.storage, entry.reads[0].storage} else Pointer(entry)
     return None
 
 
@@ -72,14 +74,26 @@ def unordered(tape: Tape, view: View) -> int | None:
     return None
 
 
-def feeds_on(tape: Tape, entry: Entry) -> int | None:
-    """The position of this entry's index result, if a later entry reads it."""
+def feeds_on(tape: Tape, entry: Entry, judged: Sequence[View]) -> int | None:
+    """The position of this entry's index result, if a later entry reads it, or it is judged other than as a pointer."""
     position = _position(entry)
     if position is None or entry.named.get("stable"):
         return None
-    storage = entry.produces[position].storage
-    read = any(view.storage == storage for other in tape.entries if other is not entry for view in other.reads)
-    return position if read else None
+    others = (view for view in judged if pointer(tape, view) is None)
+    return position if entry.produces[position].storage in _reached(tape, entry, others) else None
+
+
+def shuffled(tape: Tape, entry: Entry, judged: Sequence[View]) -> set[int]:
+    """The storages of `topk(sorted=False)` whose order goes on into something else."""
+    if entry.stem != "topk" or entry.named["sorted"] or entry.named["k"] < 2:
+        return set()
+    others = (view for view in judged if view not in entry.produces)
+    return {view.storage for view in entry.produces} & _reached(tape, entry, others)
+
+
+def _reached(tape: Tape, entry: Entry, views: Iterable[View]) -> set[int]:
+    reads = (view for other in tape.entries if other is not entry for view in other.reads)
+    return {view.storage for view in (*reads, *views)}
 
 
 def _same(a: View, b: View) -> bool:

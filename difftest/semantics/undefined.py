@@ -6,6 +6,7 @@ Every such element is overwritten with a marker. Whatever then differs from the 
 import contextlib
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -29,15 +30,23 @@ class Marking(Replay):
         super().__init__(tape)
         self.narrow = set(narrow)
         self._marker = marker
+        self._judged: Sequence[View] = ()
+
+    def run(self, views: Sequence[View]) -> list[torch.Tensor]:
+        self._judged = views
+        return super().run(views)
 
     def blank(self, view: View) -> torch.Tensor:
         return self._mark(super().blank(view), _ANY)
 
     def compute(self, entry: Entry) -> list[torch.Tensor]:
         results = self.call(entry)
-        if (position := ties.feeds_on(self.tape, entry)) is not None and self._has_ties(entry, results, position):
+        position = ties.feeds_on(self.tape, entry, self._judged)
+        if position is not None and self._has_ties(entry, results, position):
             self.spoilt.add(entry.produces[position].storage)
-        for hazard in (self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite, self._masked_rows):
+        self.spoilt |= ties.shuffled(self.tape, entry, self._judged)
+        hazards = self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite, self._masked_rows
+        for hazard in (*hazards, self._two_scales):
             with contextlib.suppress(RuntimeError, ValueError):  # the operator refused the probing operands
                 if masks := hazard(entry, results):
                     results = [self._mark(result, mask) for result, mask in zip(results, masks, strict=True)]
@@ -181,6 +190,15 @@ class Marking(Replay):
         mask = entry.named.get("attn_mask")
         whole = mask is not None and bool((self.read(mask) < -1e30).all(-1).any())
         return [_ANY] * len(results) if whole or not results[0].isfinite().all() else []
+
+    def _two_scales(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Where a size stays or doubles, eager's nearest upsampling ignores the scale that its backward follows."""
+        if not (entry.stem.startswith("upsample_nearest") and entry.stem.endswith("_backward")):
+            return []
+        scales = [value for name, value in entry.named.items() if name.startswith("scales")]
+        rows = zip(scales, entry.named["input_size"][2:], entry.named["output_size"], strict=True)
+        differs = any(scale and new in (old, 2 * old) and scale * old != new for scale, old, new in rows)
+        return [_ANY] if differs and len(self.tape.entries) > 1 else []
 
     def _on(self, entry: Entry, change: Any) -> list[torch.Tensor]:
         return self.call(entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value)

@@ -8,7 +8,8 @@ import torch
 
 import difftest
 from difftest import corpus
-from difftest.backends import Compiled, Eager, Onnx, registry
+from difftest.backends import Compiled, Eager, Job, Onnx, registry
+from difftest.core.case import Call, Case, Input, InputRef, ScalarRef, Step
 from difftest.core.leeway import Leeway
 from difftest.engine.lab import Lab
 from difftest.engine.tickets import Ticket
@@ -53,6 +54,22 @@ def test_one_dynamic_build_serves_many_sizes():
     assert len(graphs) <= 4
     assert sum(len(result.judged) for result in results) > 40
     assert not any(result.failures for result in results)
+
+
+@pytest.mark.slow
+def test_a_float_that_one_case_had_fixed_is_a_symbol_for_the_next():
+    from torch._dynamo.symbolic_convert import TensorifyState
+
+    def after_building(op):
+        x = Input("x", torch.float32, (3,), (1,), 0, 0)
+        case = Case((Call(op, (InputRef(0), ScalarRef(0))),), (Step((x,), (0.5,)),))
+        build = Compiled(backend="aot_eager", dynamic=True).build_alone(Job(case, list), CPU)
+        build.run({0: [torch.ones(3), 0.5]})
+        return set(TensorifyState.force_specializations)
+
+    if not after_building("aten.leaky_relu.default"):
+        pytest.skip("this torch remembers none")
+    assert not after_building("aten.mul.Tensor")
 
 
 def test_a_case_that_breaks_the_build_does_not_spoil_the_others():

@@ -45,6 +45,47 @@ def test_an_index_into_undefined_values_is_not_judged():
     assert status(peak, lambda x: torch.tensor(3), x.clamp(min=0)) == "fail"
 
 
+def test_tied_indices_are_free_however_they_are_viewed():
+    def order(x):
+        return x.argsort(1).t()
+
+    def swapped(x):
+        return order(x)[[1, 0, 2]]
+
+    assert status(order, swapped, torch.tensor([[1.0, 1.0, 2.0]] * 2)) == "undecided"
+    assert status(order, swapped, torch.tensor([[1.0, 1.5, 2.0]] * 2)) == "fail"
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_the_order_of_an_unsorted_topk_is_free_in_later_calls(ordered):
+    def best(x):
+        return x.topk(2, sorted=ordered).values.cumsum(0)
+
+    found = status(best, lambda x: x.topk(2, sorted=ordered).values.flip(0).cumsum(0), torch.arange(4.0))
+    assert (found == "fail") == ordered
+
+
+@pytest.mark.parametrize(("value", "accused"), [(-89.0, False), (-20.0, True)])
+def test_a_result_that_its_formula_loses_may_be_taken_for_zero(value, accused):
+    def is_zero(x):
+        return F.silu(x).logical_not()
+
+    x = torch.full((2,), value)
+    assert (status(is_zero, lambda x: torch.ones(2).bool(), x) == "fail") == accused
+
+
+@pytest.mark.parametrize(("scale", "accused"), [(2.3, False), (3.3, True)])
+def test_a_gradient_that_eager_does_not_derive_from_its_own_forward_is_no_reference(scale, accused):
+    def nearest(x):
+        return F.interpolate(x, scale_factor=scale)
+
+    def repeated(x):
+        return x.repeat_interleave(int(scale), -1) * 0 + nearest(x).detach()
+
+    x = torch.tensor([[[1.0, 2.0]]], requires_grad=True)
+    assert (status(nearest, repeated, x) == "fail") == accused
+
+
 def test_a_byte_that_rounding_could_have_changed_may_wrap_later():
     def negated(x):
         return -F.interpolate(x, scale_factor=2.0, mode="bilinear")

@@ -10,7 +10,7 @@ from difftest import corpus
 from difftest.core import source, tensors
 from difftest.core.case import Call, Case, Formula, Input, InputRef, ResultRef, ScalarRef, SizeRef, Step
 from difftest.semantics import operators
-from difftest.strategies import symbols, values, wiring
+from difftest.strategies import idioms, symbols, values, wiring
 from difftest.strategies.choices import Rejected
 from difftest.strategies.draw import Scope
 from difftest.strategies.patterns import kind_of
@@ -73,6 +73,22 @@ def test_the_answers_give_the_program_again(programs, drawn):
 )
 def test_what_compilers_rewrite_is_reached(drawn, chain):
     assert any(chain in chains(one.case) for one in drawn)
+
+
+def test_every_idiom_can_be_drawn_and_names_only_real_operators(programs):
+    assert programs.patterns.idioms == list(idioms.IDIOMS)
+    stems = {operators.stem(op) for op in programs.patterns.ops}
+    assert {stem for group in idioms.GROUPS.values() for stem in group.split()} <= stems
+
+
+@pytest.mark.parametrize("idiom", [("pad", "conv"), ("conv", "batchnorm"), ("split", "join"), ("matmul", "transpose")])
+def test_an_idiom_s_calls_mostly_come_to_feed_each_other(idiom):
+    generator = Programs(Scope(), corpus.load(), 2)
+    generator.patterns.idioms = [idiom]
+    first, second = (idioms.GROUPS[group].split() for group in idiom)
+    cases = [generator.draw(random.Random(seed).randrange).case for seed in range(40)]
+    fed = [case for case in cases if any(isinstance(leaf, ResultRef) for leaf in case.calls[1].leaves())]
+    assert sum(operators.stem(c.ops[0]) in first and operators.stem(c.ops[1]) in second for c in fed) >= 10
 
 
 def test_results_are_shared_and_several_are_returned(drawn):

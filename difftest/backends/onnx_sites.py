@@ -1,0 +1,102 @@
+"""Which kernel or rewrite of a blamed layer makes a small model go wrong."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from difftest.backends import onnx_files, onnx_private, onnx_reference
+from difftest.backends.base import Job
+from difftest.backends.onnx_runtime import CPU, Session
+from difftest.core import tensors
+from difftest.core.case import Call, ResultRef
+
+Arguments = Sequence[torch.Tensor]
+# ONNX Runtime can switch these off by name, but cannot list them. It ignores a name that it lacks.
+_TRANSFORMERS = """
+    EliminateIdentity EliminateSlice EliminateDropout UnsqueezeElimination ExpandElimination CastElimination
+    CastChainElimination NoopElimination PreShapeNodeElimination DivMulFusion FuseReluClip GemmSumFusion
+    GemmTransposeFusion NotWhereFusion ConvAddFusion ConvMulFusion ConvBNFusion Pad_Fusion
+    MatMul_BatchNormalization_Fusion MatMulAddFusion ReshapeFusion GemmActivationFusion MatMulActivationFusion
+    ConvActivationFusion ConvAddActivationFusion GeluFusionL1 GeluFusionL2 LayerNormFusionL1 LayerNormFusionL2
+    SimplifiedLayerNormFusion SkipLayerNormFusion GatherToSliceFusion GatherSliceToSplitFusion MatmulTransposeFusion
+    BiasGeluFusion FastGeluFusion QuickGeluFusion SwiGluFusion BiasSoftmaxFusion MatMulScaleFusion NchwcTransformer
+    TransposeOptimizer CommonSubexpressionElimination ConstantFolding
+"""
+# Two honest kernels of one node agree to within this many units in the last place.
+_ULPS = 16
+
+
+def kernel(model: Any, arguments: Arguments) -> str:
+    """The first node that the runtime, given the evaluator's inputs to it, gets otherwise than the evaluator."""
+    import onnx
+
+    held = onnx_reference.every_value(model, arguments)
+    for node in (node for node in model.graph.node if node.input):
+        names, results = [*dict.fromkeys(filter(None, node.input))], [*filter(None, node.output)]
+        with contextlib.suppress(Exception):  # a subgraph reads more, and a sequence is no tensor
+            graph = onnx.helper.make_graph([node], "node", _declared(names, held), _declared(results, held))
+            alone = onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+            session = Session(alone.SerializeToString(), [CPU], tensors.CPU, optimise=False)
+            actual = session(*(onnx_files.from_array(held[name]) for name in names))
+            if not all(map(_close, actual, (onnx_files.from_array(held[name]) for name in results))):
+                return f"the {node.op_type} kernel"
+    return ""
+
+
+def _declared(names: Iterable[str], held: dict[str, Any]) -> list[Any]:
+    from onnx import helper
+
+    kinds = {name: helper.np_dtype_to_tensor_dtype(held[name].dtype) for name in names}
+    return [helper.make_tensor_value_info(name, kind, held[name].shape) for name, kind in kinds.items()]
+
+
+def _close(actual: torch.Tensor, expected: torch.Tensor) -> bool:
+    if actual.shape != expected.shape or not expected.is_floating_point():
+        return torch.equal(actual, expected)
+    limits = torch.finfo(expected.dtype)
+    return torch.allclose(actual.double(), expected.double(), _ULPS * limits.eps, limits.tiny, equal_nan=True)
+
+
+def transformer(model: Any, arguments: Arguments) -> str:
+    """The graph transformer of the runtime's without which the model gives something else."""
+    text = model.SerializeToString()
+    return _first_that_matters(
+        _TRANSFORMERS.split(), lambda name: Session(text, [CPU], tensors.CPU, without=[name]), arguments
+    )
+
+
+def rewrite(model: Any, arguments: Arguments) -> str:
+    """The same among the rules of the exporter's optimiser. `model` is as it is without that."""
+
+    def optimised(name: str) -> Session:
+        return Session(onnx_private.optimised_without(model, name).SerializeToString(), [CPU], tensors.CPU, False)
+
+    return _first_that_matters(onnx_private.rewrite_rules(), optimised, arguments)
+
+
+def _first_that_matters(names: Iterable[str], without: Callable[[str], Session], arguments: Arguments) -> str:
+    @functools.cache
+    def outcome(name: str) -> object:
+        try:
+            return [(out.shape, out.dtype, tensors.to_bytes(out)) for out in without(name)(*arguments)]
+        except Exception as error:
+            return type(error)
+
+    return next((name for name in names if outcome(name) != outcome("")), "")
+
+
+def lost_cast(export: Callable[[Job], Any], job: Job, position: int) -> str:
+    """The exporter names its outputs before type promotion adds a cast, so one more call gives the right dtype."""
+    case = job.case
+    whole = case.outputs == (ResultRef(-1),)
+    several = len(export(job).graph.output) > 1
+    last = ResultRef(len(case.calls) - 1, position if several else None) if whole else case.outputs[position]
+    calls = (*case.calls, Call("aten.clone.default", (last,)))
+    longer = replace(job, case=replace(case, calls=calls, outputs=(ResultRef(-1),)))
+    wanted = longer.function(tensors.CPU)(*job.example()).dtype
+    (output,) = Session(export(longer).SerializeToString(), [CPU], tensors.CPU)(*job.example())
+    return "the cast that type promotion puts after an output" if output.dtype == wanted else ""

@@ -1,0 +1,58 @@
+"""Which kernel, rewrite or line a failure comes down to."""
+
+import onnx
+import pytest
+import torch
+
+from difftest.backends import onnx_runtime, onnx_sites
+from difftest.engine import sites
+
+X = torch.tensor([0.0, 2.0])
+
+
+def model_of(body):
+    return onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["" : 20]> main (float[2] x) => (float[2] y) {{ {body} }}'
+    )
+
+
+def test_the_kernel_is_the_first_that_is_wrong_on_right_inputs(monkeypatch):
+    model = model_of("a = Neg(x) b = Exp(a) y = Sqrt(b)")
+    assert onnx_sites.kernel(model, [X]) == ""
+
+    def with_a_bad_exp(text, *rest, **named):
+        session = onnx_runtime.Session(text, *rest, **named)
+        return lambda *given: [out * (1.01 if b"Exp" in text else 1) for out in session(*given)]
+
+    monkeypatch.setattr(onnx_sites, "Session", with_a_bad_exp)
+    assert onnx_sites.kernel(model, [X]) == "the Exp kernel"
+
+
+def test_the_transformer_is_the_one_that_changes_the_result():
+    # Fusing turns (1 / x) * x into x / x, which is exactly 1.
+    model = model_of("one = Constant<value = float {1}>() a = Div(one, x) y = Mul(a, x)")
+    assert onnx_sites.transformer(model, [torch.tensor([41.0, 47.0])]) == "DivMulFusion"
+    assert onnx_sites.transformer(model, [torch.tensor([2.0, 4.0])]) == ""
+
+
+@pytest.mark.slow
+def test_the_rewrite_is_the_one_that_changes_the_result():
+    # Dropping the addition keeps the sign of a negative zero.
+    model = model_of("zero = Constant<value = float {0}>() a = Add(x, zero) y = Reciprocal(a)")
+    assert onnx_sites.rewrite(model, [-X]) == "the rule for Add"
+    assert onnx_sites.rewrite(model, [X]) == ""
+
+
+@pytest.mark.parametrize(
+    ("call", "site"),
+    [
+        (lambda: torch.nn.functional.dropout(X, 2.0), "torch.nn.functional.dropout"),
+        (lambda: torch.ops.aten.mm.default(X, X), ""),
+        (lambda: onnx_runtime.Session(b"no model", [onnx_runtime.CPU], X.device), ""),
+    ],
+    ids=["Python", "an operator", "the runtime"],
+)
+def test_an_error_has_a_site_only_where_python_raised_it(call, site):
+    with pytest.raises(Exception) as caught:
+        call()
+    assert sites.raised_in(caught.value) == site
