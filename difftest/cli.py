@@ -73,6 +73,9 @@ def run(
     ] = None,
     cases: Annotated[int | None, _option("--cases", "N", "Signatures for each operator and backend.")] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Default: a new one.")] = None,
+    min_calls: Annotated[
+        int | None, _option("--min-calls", "N", "Above 1, test only programs, of N calls or more. Default: 1.")
+    ] = None,
     max_calls: Annotated[
         int | None, _option("--max-calls", "N", "Also test programs of up to N calls. Default: 1.")
     ] = None,

@@ -62,3 +62,9 @@ class Choices:
 
     def answers(self) -> dict[str, Any]:
         return {name: choice.value for name, choice in self.made.items()}
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """The answers that differ. They are compared as they are written, since 1 == 1.0 == True."""
+    others = ((name, value) for name, value in new.items() if old.get(name) is not value)
+    return {name: value for name, value in others if repr(old.get(name)) != repr(value)}

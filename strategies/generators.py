@@ -12,7 +12,7 @@ from difftest.core.case import Call, Case, Function, Input, InputRef, as_steps, 
 from difftest.core.record import Record, TensorSpec
 from difftest.semantics import operators, validity
 from difftest.strategies import rules, steps, symbols
-from difftest.strategies.choices import Choice, Choices, Rejected, Source
+from difftest.strategies.choices import Choice, Choices, Rejected, Source, changes
 from difftest.strategies.draw import Scope
 
 # The answers that give a case: all of them for its first step, and those that differ for each later one.
@@ -84,7 +84,7 @@ class Generator:
         style["derives numbers"] = rng.random() < 0.8 or bool(related) or not scalars
         # Two steps that differ much keep the case's symbols alive once the reducer has dropped the others.
         answers = [choices.answers() for choices in found.values()]
-        far = max((_changes(answers[0], one) for one in answers), key=len)
+        far = max((changes(answers[0], one) for one in answers), key=len)
         style["witnesses"] = ({name: value for name, value in answers[0].items() if name in far}, far)
         return replace(self._drawn(joined, list(found.values()), style), parts=first.parts)
 
@@ -113,7 +113,7 @@ class Generator:
         case = symbols.name_dimensions(case) if style.get("names dimensions") else case
         run[0].made |= {name: Choice(_STYLE[name], value, (False, True)) for name, value in style.items()}
         first, *later = (choices.answers() for choices in run)
-        answers = (first, *(_changes(first, one) for one in later))
+        answers = (first, *(changes(first, one) for one in later))
         return Drawn(self.op, replace(case, steps=case.steps[: len(run)]), answers, tuple(one.made for one in run))
 
     def exactly(self, record: Record) -> Drawn:
@@ -154,10 +154,6 @@ class Generator:
         if not _differentiable(case, names):
             names = [name for name in names if len(names) > 1 and _differentiable(case, [name])]
         return _requiring(case, names)
-
-
-def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in new.items() if name != "wiring" and repr(old.get(name)) != repr(value)}
 
 
 def _marked(record: Record, case: Case) -> Iterator[int]:

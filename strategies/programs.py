@@ -32,10 +32,13 @@ _FIRST_DTYPES = (*[torch.float32] * 6, *[torch.float16, torch.bfloat16] * 2, tor
 
 
 class Programs(Generator):
-    def __init__(self, scope: Scope, corpus: Corpus, max_calls: int, ops: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, scope: Scope, corpus: Corpus, max_calls: int, ops: Sequence[str] | None = None, min_calls: int = 2
+    ) -> None:
         """`ops` are the operators that programs may call; by default all that have a rule."""
         super().__init__(PROGRAMS, scope)
         self._corpus, self._max_calls, self._ops = corpus, max_calls, ops
+        self._min_calls = max(min_calls, 2)
 
     @cached_property
     def patterns(self) -> Patterns:
@@ -72,7 +75,7 @@ class Programs(Generator):
 
     def _grow(self, growth: Growth, choices: Choices) -> None:
         # Most bugs need two or three calls, and each call more is one more that a backend may refuse.
-        lengths = range(2, self._max_calls + 1)
+        lengths = range(self._min_calls, self._max_calls + 1)
         length = min(choices.one_of(lengths), choices.one_of(lengths[len(lengths) // 4 :]))
         if choices.chance(_FROM_SUBGRAPH) and self._subgraphs:
             self._start_from(choices.one_of(self._subgraphs), growth, choices)
@@ -92,8 +95,8 @@ class Programs(Generator):
                 if not (added := next(filter(None, tries), "")):
                     break
                 kind = added
-        if len(growth.wiring) < 2:
-            raise Rejected("no second call fits the first")
+        if len(growth.wiring) < self._min_calls:
+            raise Rejected("too few calls fit together")
 
     def _add(self, name: str, last: bool, growth: Growth, choices: Choices, chained: bool = False) -> str:
         """Tries one call of a kind or group, and gives its kind if it fits. `chained` has it read the last result."""

@@ -23,7 +23,7 @@ SCOPED = ("precision", "slack", "values")
 KINDS: dict[str, type] = {
     **dict.fromkeys((*_LISTS, *SCOPED), list),
     **dict.fromkeys(("device", "time", "timeout", "memory", "oracle", "baseline", "scheduler", "shard"), str),
-    **dict.fromkeys(("cases", "seed", "max-calls", "jobs"), int),
+    **dict.fromkeys(("cases", "seed", "min-calls", "max-calls", "jobs"), int),
     **dict.fromkeys(("rtol", "atol"), float),
     **dict.fromkeys(("full-size", "strict", "no-known", "exit-zero"), bool),
 }
@@ -42,15 +42,18 @@ def settings(options: Mapping[str, Any]) -> dict[str, Any]:
         raise UsageError("give --known or --no-known, not both")
     if get("max-calls", 1) > 1 and get("full-size"):
         raise UsageError("--full-size replays single records, so it takes no --max-calls")
-    for name in ("cases", "jobs", "max-calls"):
+    for name in ("cases", "jobs", "min-calls", "max-calls"):
         if get(name, 1) < 1:
             raise UsageError(f"--{name} must be 1 or more")
+    if get("min-calls", 1) > get("max-calls", 1):
+        raise UsageError(f"--min-calls {get('min-calls')} needs a --max-calls of {get('min-calls')} or more")
     leeway = {name: _scoped(get(name, ()), join=name == "values") for name in SCOPED}
     leeway |= {"strict": get("strict") or None} | {name: get(name) for name in ("rtol", "atol", "oracle")}
     fields: dict[str, Any] = {field: tuple(options[name]) for name, field in _LISTS.items() if get(name)} | {
         **{name: get(name) for name in ("device", "cases", "seed", "jobs", "baseline", "scheduler")},
         **{name: amounts.seconds(f"--{name}", options[name]) for name in ("time", "timeout") if name in options},
         "memory": amounts.size("--memory", options["memory"]) if "memory" in options else None,
+        "min_calls": get("min-calls"),
         "max_calls": get("max-calls"),
         "shard": _shard(get("shard")),
         "full_size": get("full-size") or None,

@@ -71,7 +71,7 @@ class Campaign:
         for backend, schedule in self._schedules.items():
             ops = set(schedule.ops)
             mine = [one for one in self._known.values() if one.backend == backend and one.case and ops >= {*one.ops}]
-            mine = [one for one in mine if schedule.programs or len(one.ops) == 1]
+            mine = [one for one in mine if (schedule.singles if len(one.ops) == 1 else schedule.programs)]
             mine = sorted(mine, key=lambda one: one.kind)[schedule.shard[0] :: schedule.shard[1]]
             mine = [one for one in mine if one.id not in (*self.summary.findings, *self.summary.fixed)]
             if not always and len(mine) * _SECONDS_A_REPLAY > self._left():
@@ -136,7 +136,7 @@ class Campaign:
 
     def _had(self, backend: str) -> float:
         """Its time so far, which counts for more once it has been round its operators so often that little is new."""
-        return self._spent_on(backend) * max(self._schedules[backend].laps / _FRESH_LAPS, 1) ** 0.5
+        return self._spent_on(backend) * math.sqrt(max(self._schedules[backend].laps / _FRESH_LAPS, 1))
 
     def _kept_for_the_end(self, backend: str) -> bool:
         """A quick backend's last tasks fill the wait for a slow one's last batch, and for reducing what that finds."""

@@ -64,11 +64,8 @@ def confirm(bench: Bench, lead: Lead) -> Lead:
 
 
 def _shortest_first(bench: Bench, failure: Failure) -> list[Drawn]:
-    drawn, last = failure.drawn, len(failure.case.steps) - 1
-    if not last or not drawn.answers:
-        return [drawn]
-    shorter = [reducer.only_steps(drawn.answers, kept) for kept in ([last], [0, last])[: 1 + (last > 1)]]
-    return [*filter(None, bench.ask("replay", drawn.op, shorter)), drawn]
+    drawn, shorter = failure.drawn, reducer.shortest_sequences(failure.drawn.answers)
+    return [*filter(None, bench.ask("replay", drawn.op, shorter) if shorter else ()), drawn]
 
 
 def reduce(bench: Bench, lead: Lead, isolated: bool = False) -> Finding:
@@ -83,6 +80,9 @@ def reduce(bench: Bench, lead: Lead, isolated: bool = False) -> Finding:
             if not _settle(bench, search, warmed, quick=finding.kind == "hang"):
                 return finding
             search.shrink_values()
+            if search.take_a_piece():  # the simplest values may show what the first ones did not
+                search.shrink_signature()
+                search.shrink_values()
         if not _settle(bench, search, warmed):
             return finding
         reduced = _showing(replace(finding, reduced=bool(lead.failure.drawn.answers)), search.best)
@@ -121,7 +121,7 @@ def _blame(bench: Bench, search: Reducer) -> str:
         if deliberate and (len(best.ops) == 1 or best.verdict.kind not in ("value", "nonfinite", "gradient")):
             continue
         result = bench.one(Trial.of(best.drawn, [best.sample]), layer, quick=True)
-        if result.counts["pass"] or (deliberate and result.counts["undecided"]):
+        if result.counts["pass"] or result.counts["undecided"]:
             return str(name)
         if deliberate:
             continue

@@ -16,6 +16,7 @@ from difftest.engine.trials import Failure, Result, Trial
 from difftest.semantics import features
 from difftest.semantics.operators import STAND_IN
 from difftest.strategies import edits, values, wiring
+from difftest.strategies.choices import changes
 from difftest.strategies.generators import Answers, Drawn
 from difftest.strategies.values import Recipe
 
@@ -51,23 +52,30 @@ class Reducer:
 
     def shrink_calls(self) -> None:
         """For a program: as few calls as fail, with a stand-in for each that only has to be there."""
-        if not self.best.drawn.answers or len(self.best.case.calls) == 1 or "wiring" not in self.best.drawn.answers[0]:
+        if not self._is_program():
             return
-        last = len(self.best.case.steps) - 1
-        for kept in ([last], [0, last])[:last]:
-            if self._take([only_steps(self.best.drawn.answers, kept)]):
-                break
-        # A call that is wrong alone is the cause, however its error showed further on.
-        pieces = [{"wiring": one} for one in wiring.pieces(self.best.drawn.answers[0]["wiring"])]
-        self._take(self._with(pieces), any_kind=True)
+        any(self._take([shorter]) for shorter in shortest_sequences(self.best.drawn.answers))
+        self.take_a_piece()
         while len(self.best.case.calls) > 1 and (
             self._take(self._with({"wiring": one} for one in wiring.shorter(self.best.drawn.answers[0]["wiring"])))
             or self._take(self._with(edits.stand_ins(self.best.drawn.choices[0])))
         ):
             pass
 
-    def _with(self, changes: Iterable[edits.Edit]) -> list[Answers]:
-        return [_edited(self.best.drawn.answers, edit) for edit in changes]
+    def take_a_piece(self) -> bool:
+        """A call that is wrong alone is the cause, however its error showed further on."""
+        if not self._is_program():
+            return False
+        self._results = {case: one for case, one in self._results.items() if len(case.calls) > 1}  # on other values
+        pieces = [{"wiring": one} for one in wiring.pieces(self.best.drawn.answers[0]["wiring"])]
+        return self._take(self._with(pieces), any_kind=True)
+
+    def _is_program(self) -> bool:
+        answers = self.best.drawn.answers
+        return bool(answers) and len(self.best.case.calls) > 1 and "wiring" in answers[0]
+
+    def _with(self, wanted: Iterable[edits.Edit]) -> list[Answers]:
+        return [_edited(self.best.drawn.answers, edit) for edit in wanted]
 
     def _take(self, wanted: Iterable[Answers], any_kind: bool = False) -> bool:
         """Move to the smallest of these that fails. With `any_kind`, a single call may fail in another way."""
@@ -98,7 +106,7 @@ class Reducer:
             if round_ and not found and not (self._builds and len(fresh) > _PER_ROUND):
                 return
             self.chain += found[:1]
-            winners = [_difference(drawn.answers, failure.drawn.answers) for failure in found[1:]]
+            winners = [tuple(map(changes, drawn.answers, failure.drawn.answers)) for failure in found[1:]]
 
     def _sweeps(self) -> list[Answers]:
         drawn, gradients = self.best.drawn, self.best.verdict.kind == "gradient"
@@ -203,14 +211,20 @@ def _edited(answers: Answers, edit: edits.Edit, step: int = 0) -> Answers:
     return tuple({**one, **edit} if index == step else one for index, one in enumerate(answers))
 
 
-def only_steps(answers: Answers, kept: Sequence[int]) -> Answers:
+def shortest_sequences(answers: Answers) -> list[Answers]:
+    """The last step alone, and then after only the first."""
+    last = len(answers) - 1
+    return [_only_steps(answers, kept) for kept in ([last], [0, last])[:last]]
+
+
+def _only_steps(answers: Answers, kept: Sequence[int]) -> Answers:
     first, *later = ({**answers[0], **answers[index]} for index in kept)
-    return first, *_difference((first,) * len(later), tuple(later))
+    return first, *(changes(first, one) for one in later)
 
 
 def _candidates(drawn: Drawn) -> list[Answers]:
     answers, count = drawn.answers, len(drawn.answers)
-    found = [only_steps(answers, [i for i in range(count) if i != dropped]) for dropped in range(count - 1)]
+    found = [_only_steps(answers, [i for i in range(count) if i != dropped]) for dropped in range(count - 1)]
     for step, choices in enumerate(drawn.choices):
         own = {name: choice for name, choice in choices.items() if step == 0 or name in answers[step]}
         found += [
@@ -222,10 +236,6 @@ def _candidates(drawn: Drawn) -> list[Answers]:
         groups = [list(group) for _, group in itertools.groupby(edits.simpler(own), key=lambda edit: [*edit])]
         found += [_edited(answers, edit, step) for row in itertools.zip_longest(*groups) for edit in row if edit]
     return found
-
-
-def _difference(old: Answers, new: Answers) -> Answers:
-    return tuple({k: v for k, v in b.items() if repr(a.get(k)) != repr(v)} for a, b in zip(old, new, strict=False))
 
 
 def _combined(answers: Answers, winners: Sequence[Answers]) -> list[Answers]:

@@ -1,5 +1,6 @@
 """Which tickets a backend gets next."""
 
+import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ class Schedule:
     records: Sequence[Ticket] | None = None  # these instead, for `--full-size`
     cursor: int = 0
     programs: bool = False
+    singles: bool = True
     # Operators that have run out of signatures, or that hang so often that they are given up.
     closed: set[str] = field(default_factory=set)
     # The position of each ticket that is out, and the positions that are counted though an earlier one is not.
@@ -38,7 +40,7 @@ class Schedule:
         self._lap: list[tuple[str, int]] = []
         for place, op in enumerate(self.ops):
             turn, left = divmod(place, _CALLS_TO_A_PROGRAM)
-            self._lap += [(op, 0), *[(PROGRAMS, turn)] * (self.programs and not left)]
+            self._lap += [(op, 0)] * self.singles + [(PROGRAMS, turn)] * (self.programs and not left)
 
     @property
     def total(self) -> float:
@@ -57,7 +59,8 @@ class Schedule:
 
     @property
     def laps(self) -> float:
-        return self.cursor / max(len(self._lap), 1)
+        """How often it has been round its operators. Programs never run out."""
+        return self.cursor / max(len(self._lap), 1) * self.singles
 
     @property
     def batches_left(self) -> float:
@@ -67,8 +70,8 @@ class Schedule:
         return self.cursor >= self.total or all(op in skipped for op, _ in self._lap)
 
     def take(self, programs: bool = True) -> list[Ticket]:
-        """Without `programs`, a campaign that runs for a time passes over them."""
-        skipped = self.closed | ({PROGRAMS} if not programs and self.cases is None else set())
+        """Without `programs`, a campaign that runs for a time passes over them, if it has anything else."""
+        skipped = self.closed | ({PROGRAMS} if not programs and self.cases is None and self.singles else set())
         tickets: list[Ticket] = []
         while len(tickets) < self.batch and not self._over(skipped):
             ticket = self._ticket(self.cursor)
@@ -92,5 +95,5 @@ class Schedule:
             return self.records[position]
         lap, place = divmod(position, len(self._lap))
         op, turn = self._lap[place]
-        index = lap * (len(self._lap) - len(self.ops)) + turn if op == PROGRAMS else lap
+        index = lap * math.ceil(len(self.ops) / _CALLS_TO_A_PROGRAM) + turn if op == PROGRAMS else lap
         return Ticket(op, index, "open" if self.cases is None else "counted")

@@ -55,6 +55,7 @@ class Settings:
     time: float | None = None
     cases: int | None = None
     seed: int = 0
+    min_calls: int = 1
     max_calls: int = 1
     timeout: float = 30.0
     memory: int = 0  # bytes for one worker; 0 shares out the machine's
@@ -140,7 +141,7 @@ class Plan:
 
         def generator(op: str) -> Generator:
             if op == PROGRAMS:
-                return Programs(scope, self.corpus, self.settings.max_calls, self.ops[name])
+                return Programs(scope, self.corpus, self.settings.max_calls, self.ops[name], self.settings.min_calls)
             return catalogue.generator(op, self.corpus, scope)
 
         return Lab(backend, self.device, self.leeway, generator, self.settings.seed, setup)
@@ -165,7 +166,8 @@ class Plan:
                 settings.shard,
                 records,
                 cursor,
-                settings.max_calls > 1,
+                programs=settings.max_calls > 1,
+                singles=settings.min_calls == 1,
             )
             found[name].ahead.update(summary.ahead.get(name, ()))
         return found

@@ -130,7 +130,7 @@ class Reference:
     def open(self) -> dict[View, torch.Tensor]:
         """The elements for which PyTorch fixes no result."""
         masks = {view: torch.zeros(view.shape, dtype=torch.bool) for view in self._views}
-        for marker in undefined.MARKERS:
+        for marker in (*undefined.MARKERS, *undefined.LIKELY * (len(self.tape.entries) > 1)):
             replay = undefined.Marking(self.tape, marker, self._plain.narrow)
             try:
                 found = replay.run(self._views)

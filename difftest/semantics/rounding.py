@@ -56,6 +56,8 @@ class Rounding(Replay):
         self._computes = any(entry.family in (Family.POINTWISE, Family.SUMMING) for entry in tape.entries)
         self._rng = random.Random(style.seed)
         self._chained = len(tape.entries) > 1
+        # A later call may test for zero or equality, which numbers that move at random would never meet.
+        self._coincides = self._chained and self._computes and style.pattern == "random" and style.seed % 2 == 1
 
     def unit(self, dtype: torch.dtype) -> float:
         return max(dtypes.unit(dtype), _FLOAT64_UNIT, self._least)
@@ -108,6 +110,8 @@ class Rounding(Replay):
             ]
         for index, reach in enumerate(cancellation.reach(self, entry, plain)):
             moved[index] = moved[index] + ROUNDINGS * self.noise(moved[index]) * reach.nan_to_num(0.0, 0.0)
+        if self._coincides:
+            moved = list(map(_zero_if_near, moved, plain))
         return [self._result(entry, value, view, drift) for value, view in zip(moved, entry.produces, strict=True)]
 
     def _drift(self, entry: Entry, dtype: torch.dtype) -> float:
@@ -146,6 +150,9 @@ class Rounding(Replay):
         return torch.where(value == 0, torch.copysign(value, self.noise(value)), value)
 
     def _exact(self, entry: Entry, plain: list[torch.Tensor]) -> list[torch.Tensor]:
+        computed = [view for view in entry.reads if view.storage not in self.tape.initial]
+        if self._coincides and entry.stem in ("eq", "ne") and any(dtypes.inexact(view.dtype) for view in computed):
+            return [self._nearly_equal(entry) ^ (entry.stem == "ne")]
         if entry.stem not in families.CASTS:
             return [self._either_zero(value) for value in plain]
         target, source = entry.produces[0].dtype, entry.reads[-1]
@@ -166,6 +173,11 @@ class Rounding(Replay):
         # Rounding by way of float32 is as usual as rounding at once, and differs just beside a tie.
         share = 2 * dtypes.unit(torch.float32)
         return self._attempt(entry, plain, lambda v, view: self.move(v.double(), share) if view is source else v)
+
+    def _nearly_equal(self, entry: Entry) -> torch.Tensor:
+        a, b = (self.read(one) if isinstance(one, View) else torch.tensor(one) for one in entry.args[:2])
+        share = max(self.share(view.dtype, entry.stem) for view in entry.reads if dtypes.inexact(view.dtype))
+        return (a == b) | (((a - b).abs() <= ROUNDINGS * share * a.abs()) & a.isfinite())
 
     def _narrow(self, entry: Entry, plain: list[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
         summing = entry.family is Family.SUMMING
@@ -198,3 +210,7 @@ class Rounding(Replay):
             if all(m.shape == p.shape for m, p in zip(moved, plain, strict=True)):
                 return [m.to(p.dtype) for m, p in zip(moved, plain, strict=True)]
         return list(plain)
+
+
+def _zero_if_near(moved: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:
+    return torch.where(plain.abs() < (moved - plain).abs(), 0, moved) if plain.is_floating_point() else moved

@@ -19,6 +19,8 @@ from difftest.semantics.tape import Entry, Tape, View
 
 # Two, since any single marker could happen to be the right value, or be dropped by a maximum.
 MARKERS = (math.nan, 12345.678)
+# What an open result most often turns out to be, which a later call may test for.
+LIKELY = (math.inf, -math.inf, 0.0)
 # They weight some elements by zero. Skipping those or multiplying them is equally honest, until one is not finite.
 _ZERO_WEIGHTS = ("linear", "cubic", "grid_sampler", "attention", "_backward", "_fft", "dist", "ctc_loss")
 _ANY = torch.ones((), dtype=torch.bool)

@@ -40,6 +40,15 @@ def test_a_program_with_one_wrong_call_is_that_operator_s_finding(shell):
     assert [(row["ops"], row["hits"] > 5) for row in report["findings"]] == [(["aten.cos.default"], True)]
 
 
+def test_programs_alone_still_lead_to_the_operator_at_fault(shell):
+    calls = "--min-calls=3", "--max-calls=4"
+    report = campaign(shell, "bad_cosine", "--op=cos", "--op=exp.default", *calls, "--cases=5")
+    assert not report["operators"] and report["programs"][0]["signatures"] == 5
+    assert [row["ops"] for row in report["findings"]] == [["aten.cos.default"]]
+    refused = shell("run", "--min-calls=3")
+    assert refused.status == 2 and "needs a --max-calls of 3 or more" in refused.err
+
+
 def test_a_fault_that_needs_a_sequence_keeps_the_shortest(shell, run_alone):
     report = campaign(shell, "stale_size", "--op=cos", "--cases=4", dynamic=True)
     (row,) = report["findings"]

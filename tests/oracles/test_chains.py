@@ -86,6 +86,29 @@ def test_a_gradient_that_eager_does_not_derive_from_its_own_forward_is_no_refere
     assert (status(nearest, repeated, x) == "fail") == accused
 
 
+@pytest.mark.parametrize(("mean", "accused"), [(-2.5, False), (-2.0, True)])
+def test_a_result_within_rounding_of_zero_may_be_zero(mean, accused):
+    def is_zero(x, mean):
+        return F.batch_norm(x, mean, torch.ones(1)).logical_not()
+
+    found = status(is_zero, lambda x, mean: torch.tensor([[True]]), torch.tensor([[-2.5]]), torch.tensor([mean]))
+    assert (found == "fail") == accused
+
+
+@pytest.mark.parametrize(("other", "accused"), [(1.0000004, False), (1.001, True)])
+def test_numbers_within_rounding_of_each_other_may_be_equal(other, accused):
+    found = status(lambda x, y: x.exp() == y, lambda x, y: x < 1, torch.tensor([1e-8]), torch.tensor([other]))
+    assert (found == "fail") == accused
+
+
+@pytest.mark.parametrize(("value", "accused"), [(math.inf, False), (1.0, True)])
+def test_a_test_of_an_open_result_is_open(value, accused):
+    def mean_is_infinite(x):
+        return torch.native_layer_norm(x, [1], None, None, 1e-5)[1] == math.inf
+
+    assert (status(mean_is_infinite, lambda x: ~mean_is_infinite(x), torch.tensor([value])) == "fail") == accused
+
+
 def test_a_byte_that_rounding_could_have_changed_may_wrap_later():
     def negated(x):
         return -F.interpolate(x, scale_factor=2.0, mode="bilinear")
