@@ -50,8 +50,7 @@ class Iree(Backend):
 
     @classmethod
     def named(cls, name: str, variant: str = "") -> "Iree":
-        if variant:
-            raise UsageError(f"the backend {name} has no variants, so {name}:{variant} names none")
+        super().named(name, variant)  # which refuses a variant
         return cls(dynamic=name.endswith("-dynamic"))
 
     def available(self, device: torch.device) -> None:

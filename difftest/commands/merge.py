@@ -13,7 +13,7 @@ from difftest.core.errors import UsageError
 from difftest.core.summary import Finished, Summary, Tally
 from difftest.engine import store
 from difftest.engine.baseline import Baseline
-from difftest.engine.triage import Triage
+from difftest.engine.register import Register
 from difftest.report import overview, terminal
 
 # Shards of one campaign agree in these, and campaigns that agree in them and in their shard are the same work.
@@ -116,10 +116,10 @@ def _sum(parts: Sequence[Summary]) -> Summary:
 def _adopt_findings(folders: Sequence[Path], parts: Sequence[Summary], total: Summary, merged: store.Store) -> None:
     every = [(one, folder) for folder, part in zip(folders, parts, strict=True) for one in part.findings.values()]
     every.sort(key=lambda pair: (not pair[0].known, pair[0].triggers is None, pair[0].flaky, pair[0].elements))
-    triage = Triage(total, (), merged)
+    register = Register(total, (), merged)
     for finding, folder in every:
         earlier = folder / "findings" / finding.id / store.DUPLICATES
-        into = triage.adopt(finding)
+        into = register.adopt(finding)
         if earlier.is_dir():
             shutil.copytree(earlier, merged.folder / "findings" / into.id / store.DUPLICATES, dirs_exist_ok=True)
     total.fixed = [name for name in total.fixed if name not in total.findings]

@@ -90,6 +90,10 @@ class Finding:
             return False
         return all(trigger.holds(features) for trigger in self.triggers)
 
+    def covers(self, other: "Finding") -> bool:
+        """Whether it explains the other's own case."""
+        return self.explains(other.backend, other.stem, other.verdict, other.features)
+
     def shares_site(self, other: "Finding") -> bool:
         """Whether two reduced findings go wrong at one site in one way, whatever their operators."""
         near = static(self.backend) == static(other.backend) and same_kind(self.kind, other.kind)

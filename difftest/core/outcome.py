@@ -14,7 +14,6 @@ from difftest.core.strides import Shape
 class Run:
     """One execution of a check's case that an oracle asks for."""
 
-    target: str = "backend"  # or "eager"
     guarded: bool = True  # poison around and between the inputs' elements, and a dirty allocator
     # Values for an earlier call on the same tensors, which are then refilled.
     before: Values | None = None

@@ -130,6 +130,17 @@ def backward(
     return gradients
 
 
+def poisoned(device: torch.device) -> bool:
+    """After an illegal access or a device-side assertion, every later call in the process fails."""
+    if device.type == "cpu":
+        return False
+    try:
+        torch.zeros(1, device=device).cpu()
+    except RuntimeError as error:
+        return not isinstance(error, torch.OutOfMemoryError)
+    return False
+
+
 @functools.cache
 def _mallopt() -> Callable[[int, int], int] | None:
     try:

@@ -9,12 +9,14 @@ from dataclasses import replace
 from difftest.core.finding import Finding
 from difftest.core.summary import Event, Finished, Listener, Progress, Summary
 from difftest.engine.pools import Pool, PoolGone
+from difftest.engine.register import Register
 from difftest.engine.schedule import Schedule
 from difftest.engine.tallies import Tallies
 from difftest.engine.tasks import Confirm, Explore, Isolate, Reduce, ReplayKnown, Revisit, Task
 from difftest.engine.tickets import Ticket
 from difftest.engine.triage import Triage
 from difftest.engine.trials import Failure, Trial
+from difftest.engine.turns import Turns
 from difftest.strategies.generators import Drawn
 
 # However much there is to reduce, exploring keeps this share of the time.
@@ -24,8 +26,6 @@ _MOST_PROBLEMS = 20
 _MOST_TO_ISOLATE = 6
 _SECONDS_A_REPLAY = 3.0  # several times what one takes
 _MOST_LOSSES = 20  # in a row, beyond one for each task that is out; a task may be what kills its workers
-_BATCHES_OF_WAITING = 2
-_FRESH_LAPS = 8
 _TICK = 0.25
 _HARDWARE = ("device", "gpu", "vector_width")
 
@@ -41,14 +41,13 @@ class Campaign:
         seconds: float | None = None,
     ) -> None:
         self.summary, self._schedules, self._pool, self._listeners = summary, schedules, pool, listeners
-        self._triage = Triage(summary, known, self._emit)
+        self._register = Register(summary, known, self._emit)
+        self._triage = Triage(self._register)
         self._known = {finding.id: finding for finding in known}
         self._seconds = math.inf if seconds is None else seconds
         self._started = time.monotonic() - summary.seconds
         self._queue: list[Task] = []
-        self._running: list[Task] = []
-        self._spent: Counter[tuple[str, str]] = Counter()  # seconds by backend and kind of task
-        self._done: Counter[tuple[str, str]] = Counter()
+        self._turns = Turns(schedules)
         self._tallies = Tallies(summary)
         self._hangs: Counter[tuple[str, str]] = Counter()
         self._losses = 0  # of workers, since a task last came back
@@ -98,9 +97,9 @@ class Campaign:
                     task.seconds_left = (
                         math.inf if self.stop_at_first and not isinstance(task, Explore) else self._left()
                     )
-                    self._running.append(task)
+                    self._turns.running.append(task)
                     self._pool.submit(task)
-                if not self._running or self._left() < -5:
+                if not self._turns.running or self._left() < -5:
                     break
                 for task in self._pool.collect(_TICK):
                     self._take(task)
@@ -130,66 +129,45 @@ class Campaign:
         return math.inf if self.stop_at_first and self._triage.backlog else self._seconds - self.summary.seconds
 
     def _next(self) -> Task | None:
-        """Backends get equal time, so that one with many failures to reduce does not crowd out the others."""
-        order = sorted(self._schedules, key=lambda backend: (self._kept_for_the_end(backend), self._had(backend)))
-        return next(filter(None, map(self._next_on, order)), None)
-
-    def _had(self, backend: str) -> float:
-        """Its time so far, which counts for more once it has been round its operators so often that little is new."""
-        return self._spent_on(backend) * math.sqrt(max(self._schedules[backend].laps / _FRESH_LAPS, 1))
-
-    def _kept_for_the_end(self, backend: str) -> bool:
-        """A quick backend's last tasks fill the wait for a slow one's last batch, and for reducing what that finds."""
-        usual, left = self._usual(backend, "Explore"), self._schedules[backend].batches_left
-        slowest = max((self._usual(b, "Explore") for b, one in self._schedules.items() if one.batches_left), default=0)
-        return bool(self._spent_on(backend)) and usual < slowest and left * usual < _BATCHES_OF_WAITING * slowest
-
-    def _spent_on(self, backend: str) -> float:
-        running = sum(self._usual(backend, type(task).__name__) for task in self._running if task.backend == backend)
-        return running + sum(seconds for (name, _), seconds in self._spent.items() if name == backend)
+        return next(filter(None, map(self._next_on, self._turns.order())), None)
 
     def _next_on(self, backend: str) -> Task | None:
         triage = self._triage
         if self.stop_at_first and (triage.backlog or self.summary.new):
             done = self.summary.new and not any(one.confirmed and one.triggers is None for one in self.summary.new)
             return None if done else triage.next_task(backend, reduce=True)
-        exploring = any(type(task) is Explore and task.backend == backend for task in self._running)
-        starved = not exploring and self._spent[backend, "Explore"] < EXPLORING_SHARE * self._spent_on(backend)
+        exploring = any(type(task) is Explore and task.backend == backend for task in self._turns.running)
+        starved = not exploring and self._turns.seconds[backend, Explore] < EXPLORING_SHARE * self._turns.spent(backend)
         # A failure found now would have to wait behind these, and be reported unreduced.
-        workers = (len(self._running) + self._pool.idle) / len(self._schedules)
-        behind = triage.backlog.count(backend) * self._usual(backend, "Reduce") > self._left() * workers
+        workers = (len(self._turns.running) + self._pool.idle) / len(self._schedules)
+        behind = triage.backlog.count(backend) * self._turns.usual(backend, Reduce) > self._left() * workers
         first = triage.next_task(backend, reduce=behind or not starved)
         return first or self._explore(backend) or triage.next_task(backend, reduce=True)
-
-    def _usual(self, backend: str, kind: str) -> float:
-        """How long such a task takes."""
-        guess = 0.5 if self._schedules[backend].traits.batch == 1 else 8.0
-        return self._spent[backend, kind] / self._done[backend, kind] if self._done[backend, kind] else guess
 
     def _explore(self, backend: str) -> Task | None:
         for index, task in enumerate(self._queue):
             if task.backend == backend:
                 return self._queue.pop(index)
         # Leave time to confirm what the last batch finds.
-        late = self._done[backend, "Explore"] > 1 and self._left() < min(2 * self._usual(backend, "Explore"), 20)
+        late = self._turns.done[backend, Explore] > 1 and self._left() < min(
+            2 * self._turns.usual(backend, Explore), 20
+        )
         # A program's failure says nothing until it is cut down, so none are drawn that would only wait for that.
         waiting = self._triage.isolating(backend)
-        room = waiting < _MOST_TO_ISOLATE and (waiting + 2) * self._usual(backend, "Isolate") < self._left() / 2
+        room = waiting < _MOST_TO_ISOLATE and (waiting + 2) * self._turns.usual(backend, Isolate) < self._left() / 2
         if late or not (tickets := self._schedules[backend].take(room)):
             return None
-        return Explore(backend, tickets, self._triage.stale(backend), self.stop_at_first)
+        return Explore(backend, tickets, self._register.stale(backend), self.stop_at_first)
 
     def _take(self, task: Task) -> None:
-        self._running.remove(next(one for one in self._running if one.number == task.number))
-        self._spent[task.backend, type(task).__name__] += task.seconds  # type: ignore[assignment]
-        self._done[task.backend, type(task).__name__] += 1
+        self._turns.end(task)
         self._left()
         if task.problem:
             self.summary.problems.append(task.problem)
             if len(self.summary.problems) >= _MOST_PROBLEMS:
                 self.stop("difftest itself failed again and again")
         self._losses = self._losses + 1 if task.lost else 0
-        if self._losses > _MOST_LOSSES + len(self._running):
+        if self._losses > _MOST_LOSSES + len(self._turns.running):
             self.stop("workers were lost again and again")
         if isinstance(task, Confirm | Isolate | Reduce):
             self._triage.take(task)
@@ -205,14 +183,14 @@ class Campaign:
 
     def _take_known(self, task: ReplayKnown) -> None:
         for index, result in task.results.items():
-            known = self._triage.find(task.known[index])
+            known = self._register.find(task.known[index])
             if not result.failures:
                 # A pass on other hardware says nothing of the hardware that it was seen on.
                 here = all(known.environment.get(key) == self.summary.environment.get(key) for key in _HARDWARE)
                 if result.counts["pass"] and here and known.id not in self.summary.findings and not known.flaky:
                     self.summary.fixed.append(known.id)
             elif known.setup.get("warmed") or known.resembles(task.backend, known.stem, result.failures[0].verdict):
-                self._triage.hit(known)
+                self._register.hit(known)
             else:
                 self._triage.admit(task.backend, result.failures[0])
 
@@ -264,7 +242,7 @@ class Campaign:
         total = sum(schedule.total for schedule in self._schedules.values())
         handed = sum(self.summary.cursors.values())
         share = max(self.summary.seconds / self._seconds, handed / total if total else 0.0)
-        doing = Counter(f"{_DOING[type(task)]} on {task.backend}" for task in self._running)
+        doing = Counter(f"{_DOING[type(task)]} on {task.backend}" for task in self._turns.running)
         self._emit(Progress(self.summary, min(share, 1.0), ", ".join(doing)))
 
     def _emit(self, event: Event) -> None:

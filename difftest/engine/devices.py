@@ -46,17 +46,6 @@ def pinned(device: torch.device) -> Iterator[None]:
             setattr(owner, name, value)
 
 
-def poisoned(device: torch.device) -> bool:
-    """After an illegal access or a device-side assertion, every later call in the process fails."""
-    if device.type == "cpu":
-        return False
-    try:
-        torch.zeros(1, device=device).cpu()
-    except RuntimeError as error:
-        return not isinstance(error, torch.OutOfMemoryError)
-    return False
-
-
 def versions(device: torch.device, packages: Iterable[str]) -> str:
     """Of what a backend runs on, in one line."""
     found = environment(device, packages)

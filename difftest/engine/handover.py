@@ -52,10 +52,9 @@ def _named(case: Case, name: Callable[[int, str], str]) -> Case:
     """With the names that rules give inputs, by which the reducer carries values over to a smaller case."""
     names: dict[int, str] = {}
     for number, call in enumerate(case.calls):
-        for operand, value in operators.named_arguments(call).items():
-            for index, leaf in enumerate(value) if isinstance(value, tuple) else [("", value)]:
-                if isinstance(leaf, InputRef):
-                    names.setdefault(leaf.index, name(number, f"{operand}{index}"))
+        for operand, ref in operators.operands(call):
+            if isinstance(ref, InputRef):
+                names.setdefault(ref.index, name(number, operand))
     inputs = (replace(item, name=names.get(index, item.name)) for index, item in enumerate(case.inputs))
     return replace(case, steps=(Step(tuple(inputs)),))
 

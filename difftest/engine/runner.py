@@ -12,7 +12,6 @@ from difftest.core import tensors, watch
 from difftest.core.case import Case
 from difftest.core.outcome import Outcome, Run
 from difftest.core.watch import Watch
-from difftest.engine import devices
 from difftest.engine.slate import Slate, Stage
 from difftest.oracles.base import Check
 
@@ -136,7 +135,7 @@ class Runner:
                     outcome.backward_error = error
 
     def _check_device(self, error: Exception) -> None:
-        if devices.poisoned(self.device):
+        if watch.poisoned(self.device):
             raise Poisoned(str(error).partition("\n")[0]) from error
 
 

@@ -11,6 +11,7 @@ from difftest.core.literals import leaves
 from difftest.core.record import Record, TensorSpec
 from difftest.corpus import Corpus
 from difftest.corpus.readers.fields import ABBREVIATIONS
+from difftest.report.overview import count
 
 _ROW = "{:>9} {:>8} {:>9}  {:16} {}"
 _SHORT = {dtypes.name(dtype): short for short, dtype in ABBREVIATIONS.items()}
@@ -51,8 +52,8 @@ def show(corpus: Corpus, console: Console) -> None:
     _list(console, "Operators", "Model", {model: (len(t.operators), t) for model, t in by_model.items()})
     # Last, where they stay on the screen after hundreds of rows.
     sizes = {"model": len(by_model), "operator": len(by_operator), "record": total.records}
-    summary = ", ".join(_count(number, noun) for noun, number in sizes.items())
-    console.print(Text(f"{summary} of {_count(total.calls, 'call')}", style="bold"))
+    summary = ", ".join(count(number, noun) for noun, number in sizes.items())
+    console.print(Text(f"{summary} of {count(total.calls, 'call')}", style="bold"))
     console.print(Text(f"Records by dtype: {_ranking(total.dtypes)}"))
     console.print(Text(f"Records by layout: {_ranking(layouts)}"))
     console.print(Text(f"Records with a dynamic dimension: {dynamic:,}"))
@@ -71,9 +72,5 @@ def _list(console: Console, other: str, subject: str, rows: dict[str, tuple[int,
     console.print()
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _ranking(counts: Counter[str]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.most_common()) or "none"
+    return ", ".join(f"{name} {number:,}" for name, number in counts.most_common()) or "none"

@@ -7,7 +7,7 @@ import torch
 from difftest.core import source, triggers
 from difftest.core.case import Case
 from difftest.core.finding import Finding
-from difftest.report import reproducer, tensor_text
+from difftest.report import overview, reproducer, tensor_text
 
 
 def call_text(finding: Finding) -> list[str]:
@@ -39,13 +39,7 @@ def signature_text(case: Case) -> str:
 
 def standing(finding: Finding) -> list[str]:
     """Words for whatever keeps it from being a new, confirmed and reduced finding."""
-    words = {
-        "known": finding.known,
-        "flaky": finding.flaky,
-        "not confirmed alone": not (finding.confirmed or finding.flaky),
-        "not reduced": not finding.reduced and finding.confirmed,
-    }
-    return [word for word, applies in words.items() if applies]
+    return ["known"] * finding.known + overview.standing(vars(finding))
 
 
 def details(finding: Finding, folder: Path | None) -> list[tuple[str, str]]:

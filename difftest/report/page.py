@@ -60,7 +60,7 @@ def _grid(report: Report) -> list[tuple[str, dict[str, Any]]]:
             ("new", f"{new} new"): new,
             ("lost", "no longer judged"): (op, backend) in lost,
             ("known", f"{known} known"): known,
-            # Its failures belong to a finding in another form of the operator.
+            # Its failures belong to a finding in another operator, or another form of this one.
             ("known", "fails"): row and row["failed"],
             ("unreached", "not reached"): row is None,
             ("unjudged", "not judged"): not overview.judged(row),

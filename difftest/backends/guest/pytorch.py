@@ -127,12 +127,8 @@ def backward(call: int, outputs: Sequence[int], inputs: Sequence[int], parcel: P
 
 
 def _end_if_poisoned(device: torch.device) -> None:
-    """After a fault on a device every later call fails, so the process ends and the case has crashed."""
-    try:
-        torch.zeros(1, device=device).cpu()
-    except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError):
-            os._exit(1)
+    if watch.poisoned(device):
+        os._exit(1)  # the case has then crashed
 
 
 def notes(number: int, slot: int) -> list[str]:

@@ -1,0 +1,35 @@
+"""How a campaign shares its time among backends."""
+
+from difftest.core.traits import Traits
+from difftest.engine.schedule import Schedule
+from difftest.engine.tasks import Explore
+from difftest.engine.turns import Turns
+
+OPS = [f"op{number}" for number in range(40)]
+
+
+def played(cases, seconds, tasks):
+    """The backend of each task in turn, where a batch on it takes its `seconds`."""
+    schedules = {name: Schedule(OPS, Traits(batch=40, gradients=False), 0, cases) for name in seconds}
+    turns, found = Turns(schedules), []
+    for _ in range(tasks):
+        name = next(name for name in turns.order() if schedules[name].batches_left)
+        turns.running.append(task := Explore(name, schedules[name].take(), seconds=seconds[name]))
+        turns.end(task)
+        found.append(name)
+    return found
+
+
+def test_backends_get_equal_time_at_first():
+    found = played(None, {"slow": 3.0, "quick": 1.0}, 8)
+    assert (found.count("slow"), found.count("quick")) == (2, 6)
+
+
+def test_one_that_has_been_round_its_operators_often_gives_way():
+    found = played(None, {"slow": 100.0, "quick": 1.0}, 300)
+    assert 100 * found.count("slow") > 4 * found.count("quick")
+
+
+def test_a_quick_backend_keeps_its_last_batches_until_a_slow_one_has_none():
+    found = played(12, {"slow": 3.0, "quick": 1.0}, 24)
+    assert found[1] == "quick" and found[-5:] == ["quick"] * 5
