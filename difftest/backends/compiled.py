@@ -4,7 +4,9 @@ import contextlib
 import importlib.util
 import os
 import shutil
+import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -128,6 +130,10 @@ class Compiled(Backend):
         wrapper = [f"def tested({', '.join(names)}):", *marks, f"    return compiled({', '.join(names)})", ""]
         return Script([f"compiled = {compiled}", "", *wrapper], imports)
 
+    def run_script(self, path: Path) -> None:
+        with _cached_under(_start_afresh()):
+            super().run_script(path)
+
     def keywords(self, cases: Sequence[Case]) -> dict[str, Any]:
         """For `torch.compile`. A user's own function may break the graph, as it does for them."""
         own = any(case.own for case in cases)
@@ -144,12 +150,20 @@ def _static(case: Case) -> dict[int, list[int]]:
     return {index: dims for index, dims in found.items() if dims}
 
 
-def _forget_fixed_floats() -> None:
-    """Dynamo remembers for the whole process, by position, the float arguments that it once had to fix. One case
-    would then keep the floats of every later one from being symbols, as they are in a user's new process."""
+def _start_afresh() -> str:
+    """As in a user's new process, so that a case fails only for what it does itself. Gives a new tag for the caches.
+
+    Dynamo remembers, by position, the float arguments that it once had to fix, and would fix those of later cases.
+    """
     from torch._dynamo.symbolic_convert import TensorifyState
 
     TensorifyState.clear()
+    return uuid.uuid4().hex
+
+
+def _cached_under(tag: str) -> Any:
+    """Graphs that are compiled in here meet only each other in the caches."""
+    return torch.compiler.config.patch(cache_key_tag=tag)  # type: ignore[attr-defined]
 
 
 class _Graph(Growing):
@@ -161,7 +175,7 @@ class _Graph(Growing):
         cases = [job.case for job in jobs]
         # The last result is True only in a trace, which proves on every call that compiled code ran.
         function = source.function(cases, str(device), operators.callee, "torch.compiler.is_compiling()")
-        _forget_fixed_floats()
+        self._tag = _start_afresh()
         self._compiled = torch.compile(function, **backend.keywords(cases))
         self._static = [_static(job.case) if backend.dynamic else {} for job in jobs]
         self._built = False
@@ -227,6 +241,8 @@ class _Graph(Growing):
                 stack.enter_context(torch.autocast(self._device.type, self._backend.autocast))
             if not self._built:
                 stack.enter_context(torch._dynamo.config.patch(recompile_limit=_RECOMPILE_LIMIT))
+                if not self._jobs[0].case.own:  # a user's model is worth finding in their caches
+                    stack.enter_context(_cached_under(self._tag))
                 yield
                 return
             # One case's guard would otherwise compile the whole batch again.

@@ -74,7 +74,7 @@ class Booth:
         alone = traits.batch > 1 and rng.randrange(_WILD_EVERY if traits.dynamic else _ALONE_EVERY) == 0
         # Only a build of its own can show a number that one call works out from another's going stale.
         if traits.dynamic and traits.scalars and drawn.parts and steps.relatable(drawn.choices[0]):
-            alone |= rng.random() < 0.5
+            alone |= rng.random() < 0.75
         if traits.dynamic:
             drawn = generator.extend(drawn, rng, _WILD_STEPS if alone else _STEPS, alone, traits.scalars)
         length = len(drawn.case.steps)

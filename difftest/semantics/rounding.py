@@ -57,7 +57,7 @@ class Rounding(Replay):
         self._rng = random.Random(style.seed)
         self._chained = len(tape.entries) > 1
         # A later call may test for zero or equality, which numbers that move at random would never meet.
-        self._coincides = self._chained and self._computes and style.pattern == "random" and style.seed % 2 == 1
+        self._coincides = self._chained and self._computes and style.seed % 2 == 1
 
     def unit(self, dtype: torch.dtype) -> float:
         return max(dtypes.unit(dtype), _FLOAT64_UNIT, self._least)
@@ -110,9 +110,8 @@ class Rounding(Replay):
             ]
         for index, reach in enumerate(cancellation.reach(self, entry, plain)):
             moved[index] = moved[index] + ROUNDINGS * self.noise(moved[index]) * reach.nan_to_num(0.0, 0.0)
-        if self._coincides:
-            moved = list(map(_zero_if_near, moved, plain))
-        return [self._result(entry, value, view, drift) for value, view in zip(moved, entry.produces, strict=True)]
+        moved = [self._result(entry, value, view, drift) for value, view in zip(moved, entry.produces, strict=True)]
+        return list(map(_zero_if_near, moved, plain)) if self._coincides else moved
 
     def _drift(self, entry: Entry, dtype: torch.dtype) -> float:
         if entry.family is not Family.SUMMING or entry.stem in families.PRODUCTS:
@@ -130,7 +129,8 @@ class Rounding(Replay):
                     return value
                 return value * (1 + ROUNDINGS * self.unit(dtype) * self._rng.choice((-1, 1)) * self._style.sign)
             if not dtypes.inexact(view.dtype):
-                return value
+                cast = entry.named.get("dtype") is dtype and view is entry.reads[0] and view.dtype is not torch.bool
+                return self.move(value.double(), ROUNDINGS * self.unit(dtype) + drift) if cast else value
             share = ROUNDINGS * min(max(self.unit(view.dtype), self.unit(dtype)), coarsest)
             if view is entry.named.get("grid"):  # a coordinate is shifted by 1 before it is scaled
                 return value + share * self.noise(value) * (1 + value.abs())

@@ -99,6 +99,9 @@ class Tape:
     def knows(self, tensor: torch.Tensor) -> bool:
         return internals.storage_id(tensor) in self._storages
 
+    def after(self, entry: Entry) -> list[Entry]:
+        return self.entries[next(place for place, one in enumerate(self.entries, 1) if one is entry) :]
+
     def writes_to(self, storage: int) -> bool:
         return any(before.storage == storage for entry in self.entries for before, _ in entry.writes)
 

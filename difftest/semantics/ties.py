@@ -58,10 +58,10 @@ def _position(entry: Entry) -> int | None:
 
 def pointer(tape: Tape, view: View) -> Pointer | None:
     """If `view` is an index result as its operator returned it, or merely squeezed, and can still be followed."""
-    for place, entry in enumerate(tape.entries):
+    for entry in tape.entries:
         if (position := _position(entry)) is not None and _same(entry.produces[position], view):
             stable = entry.named.get("stable") and entry.reads[0].storage in tape.initial
-            written = {before.storage for later in tape.entries[place + 1 :] for before, _ in later.writes}
+            written = {before.storage for later in tape.after(entry) for before, _ in later.writes}
             return None if stable or written & {view.storage, entry.reads[0].storage} else Pointer(entry)
     return None
 
@@ -92,7 +92,7 @@ def shuffled(tape: Tape, entry: Entry, judged: Sequence[View]) -> set[int]:
 
 
 def _reached(tape: Tape, entry: Entry, views: Iterable[View]) -> set[int]:
-    reads = (view for other in tape.entries if other is not entry for view in other.reads)
+    reads = (view for other in tape.after(entry) for view in other.reads)
     return {view.storage for view in (*reads, *views)}
 
 

@@ -48,7 +48,7 @@ class Marking(Replay):
             self.spoilt.add(entry.produces[position].storage)
         self.spoilt |= ties.shuffled(self.tape, entry, self._judged)
         hazards = self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite, self._masked_rows
-        for hazard in (*hazards, self._two_scales):
+        for hazard in (*hazards, self._two_scales, self._passed_on_too_large):
             with contextlib.suppress(RuntimeError, ValueError):  # the operator refused the probing operands
                 if masks := hazard(entry, results):
                     results = [self._mark(result, mask) for result, mask in zip(results, masks, strict=True)]
@@ -192,6 +192,16 @@ class Marking(Replay):
         mask = entry.named.get("attn_mask")
         whole = mask is not None and bool((self.read(mask) < -1e30).all(-1).any())
         return [_ANY] * len(results) if whole or not results[0].isfinite().all() else []
+
+    def _passed_on_too_large(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """An intermediate beyond its dtype's range becomes infinite, or is kept wider, or each at different steps."""
+        view = entry.produces[0]
+        if len(results) > 1 or not view.dtype.is_floating_point:
+            return []
+        beyond = results[0].isfinite() & (results[0].abs() > dtypes.limits(view.dtype).max)
+        later = self.tape.after(entry) if beyond.any() else []
+        read = any(view.storage == one.storage for other in later for one in other.reads)
+        return [beyond] if read and any(other.family is not Family.EXACT for other in later) else []
 
     def _two_scales(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
         """Where a size stays or doubles, eager's nearest upsampling ignores the scale that its backward follows."""

@@ -25,7 +25,8 @@ GRADIENT_ROUNDINGS = 8.0
 # An element over its budget by less than this factor, by its size in bytes, is neither passed nor accused. The
 # budget is an estimate, and nobody mends a kernel for an error that is twice what rounding explains.
 DOUBT = {4: 4.0, 2: 1.5, 1: 1.0}
-CHAOS = 8.0
+# In a program, a result that rounding alone moves by this many times its size is beyond what a few replays bound.
+CHAOS = 2.0
 _OPEN_FROM = 2  # the stage from which it is worth looking for undefined elements
 
 
@@ -64,7 +65,6 @@ class Floats(Comparison):
         accuracy = self._accuracy(budget, excused, dtype) if self.check.explain else None
         doubtful = ~right & (error <= budget * DOUBT[min(dtype.itemsize, 4)])
         if self.check.chained:
-            # Where rounding alone moves a result by many times its size, a few replays do not bound it.
             doubtful |= ~right & error.isfinite() & (budget - self.allowance > CHAOS * self.expected.abs())
         wrong = ~(right | excused | beyond | doubtful)
         if wrong.any():

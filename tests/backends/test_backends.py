@@ -9,7 +9,7 @@ import torch
 import difftest
 from difftest import corpus
 from difftest.backends import Compiled, Eager, Job, Onnx, registry
-from difftest.core.case import Call, Case, Input, InputRef, ScalarRef, Step
+from difftest.core.case import Call, Case, Input, InputRef, ResultRef, ScalarRef, Step
 from difftest.core.leeway import Leeway
 from difftest.engine.lab import Lab
 from difftest.engine.tickets import Ticket
@@ -70,6 +70,18 @@ def test_a_float_that_one_case_had_fixed_is_a_symbol_for_the_next():
     if not after_building("aten.leaky_relu.default"):
         pytest.skip("this torch remembers none")
     assert not after_building("aten.mul.Tensor")
+
+
+@pytest.mark.slow
+def test_a_case_meets_nothing_that_another_left_in_the_caches():
+    x = Input("x", torch.float32, (3,), (1,), 0, 0)
+    calls = (
+        Call("aten.mul.Tensor", (InputRef(0), ScalarRef(0))),
+        Call("aten.add.Tensor", (ResultRef(0), InputRef(0)), (("alpha", ScalarRef(0)),)),
+    )
+    for factor in (2.0, 5.0):
+        build = Compiled(dynamic=True).build_alone(Job(Case(calls, (Step((x,), (factor,)),)), list), CPU)
+        assert build.run({0: [torch.ones(3), factor]})[0].tolist() == [2 * factor] * 3
 
 
 def test_a_case_that_breaks_the_build_does_not_spoil_the_others():

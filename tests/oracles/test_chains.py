@@ -109,6 +109,27 @@ def test_a_test_of_an_open_result_is_open(value, accused):
     assert (status(mean_is_infinite, lambda x: ~mean_is_infinite(x), torch.tensor([value])) == "fail") == accused
 
 
+@pytest.mark.parametrize(("scale", "accused"), [(1000.0, False), (10.0, True)])
+def test_what_follows_from_an_intermediate_beyond_its_range_is_open(scale, accused):
+    x = torch.tensor([-208.0, -207.0, -209.0]).half()
+    assert (status(lambda x: (x * scale).softmax(0), lambda x: torch.full_like(x, 1 / 3), x) == "fail") == accused
+
+
+@pytest.mark.parametrize(("gap", "accused"), [(17.0, False), (10.0, True)])
+def test_an_intermediate_near_its_smallest_may_be_lost(gap, accused):
+    def logs(x):
+        return x.softmax(0).log()
+
+    found = status(logs, lambda x: logs(x).index_fill(0, torch.tensor(1), -math.inf), torch.tensor([gap, 0.0]).half())
+    assert (found == "fail") == accused
+
+
+@pytest.mark.parametrize(("large", "accused"), [(2**62, False), (2**10, True)])
+def test_integers_that_are_summed_as_floats_round_as_floats(large, accused):
+    x = torch.tensor([1, large, 1, -large])
+    assert (status(lambda x: x.sum(dtype=torch.float32), lambda x: torch.tensor(1.0), x) == "fail") == accused
+
+
 def test_a_byte_that_rounding_could_have_changed_may_wrap_later():
     def negated(x):
         return -F.interpolate(x, scale_factor=2.0, mode="bilinear")
