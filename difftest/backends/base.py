@@ -182,6 +182,10 @@ class Backend:
         """
         return ()
 
+    def suspects(self, layer: str, finding: Finding) -> bool:
+        """Whether this layer could be at fault. Switching one off may also hide a bug that lies elsewhere."""
+        return True
+
     def site(self, finding: Finding, job: Job) -> str:
         """The one kernel or rewrite of the blamed layer that goes wrong on `job`'s example, if it can tell.
 

@@ -16,11 +16,13 @@ from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Growing
 from difftest.core import dtypes, internals, loading, source, tensors
 from difftest.core.case import Case
 from difftest.core.errors import UsageError, unknown
+from difftest.core.finding import Finding
 from difftest.core.traits import Traits
 from difftest.semantics import operators
 
 HANDED_TO_ATEN = "handed to ATen"
 _WIDER = "Inductor's skipping of casts to 16 bits"
+_CACHES = "the compiler's caches"
 # Dynamo gives up after 8 compilations of one function; a sequence of steps may rightly need more.
 _RECOMPILE_LIMIT = 256
 
@@ -102,16 +104,32 @@ class Compiled(Backend):
         def only(backend: str) -> Compiled:
             return Compiled(backend=backend, dynamic=self.dynamic, autocast=self.autocast)
 
+        def with_option(name: str, value: bool) -> Compiled:
+            return Compiled(options=(self.options or {}) | {name: value}, dynamic=self.dynamic, autocast=self.autocast)
+
         if self.backend != "inductor":
             return ()
-        options = (self.options or {}) | {"emulate_precision_casts": True}
         return (
-            (_WIDER, Compiled(options=options, dynamic=self.dynamic, autocast=self.autocast)),
+            (_WIDER, with_option("emulate_precision_casts", True)),
+            (_CACHES, with_option("fx_graph_cache", False)),  # which AOTAutograd's cache needs too
             ("Inductor", only("aot_eager_decomp_partition")),
             ("Inductor's decompositions", only("aot_eager")),
             ("AOTAutograd", only("eager")),
             ("Dynamo", None),
         )
+
+    def suspects(self, layer: str, finding: Finding) -> bool:
+        case = finding.case
+        assert case is not None
+        if layer == _WIDER:
+            leaves = [*(item.dtype for item in case.inputs), *(leaf for call in case.calls for leaf in call.leaves())]
+            narrow = bool(self.autocast) or any(leaf is torch.float16 or leaf is torch.bfloat16 for leaf in leaves)
+            numbers = finding.kind in ("value", "nonfinite", "gradient")
+            return narrow and numbers and len(case.calls) > 1 and len(case.steps) == 1
+        return layer != _CACHES or len(case.steps) > 1
+
+    def site(self, finding: Finding, job: Job) -> str:
+        return "an entry that an earlier call left" if finding.blame == _CACHES else ""
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         keywords = self.keywords([case])
@@ -125,10 +143,13 @@ class Compiled(Backend):
             compiled = f"torch.autocast({device.type!r}, {self.autocast})({compiled})"
         names = source.parameter_names(case)
         marks = [f"    torch._dynamo.mark_static({names[index]}, {dims})" for index, dims in _static(case).items()]
+        # A campaign's workers have one thread each, for which Inductor writes other code.
+        alone = self.backend == "inductor" and device.type == "cpu" and torch.get_num_threads() == 1
+        threads = ["torch.set_num_threads(1)"] * alone
         if not (self.dynamic and marks):
-            return Script([f"tested = {compiled}"], imports)
+            return Script([*threads, f"tested = {compiled}"], imports)
         wrapper = [f"def tested({', '.join(names)}):", *marks, f"    return compiled({', '.join(names)})", ""]
-        return Script([f"compiled = {compiled}", "", *wrapper], imports)
+        return Script([*threads, f"compiled = {compiled}", "", *wrapper], imports)
 
     def run_script(self, path: Path) -> None:
         with _cached_under(_start_afresh()):

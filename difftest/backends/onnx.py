@@ -87,14 +87,17 @@ class Onnx(Backend):
         )
 
     def site(self, finding: Finding, job: Job) -> str:
+        plain = replace(self._exporter, optimize=False)
         if finding.blame == onnx_export.OPTIMISER:
-            return onnx_sites.rewrite(replace(self._exporter, optimize=False).model(job), job.example())
+            return onnx_sites.rewrite(plain.model(job), job.example())
         if finding.blame == onnx_runtime.OPTIMISER:
             return onnx_sites.transformer(self._exporter.model(job), job.example())
         if finding.kind == "dtype":
             return onnx_sites.lost_cast(self._exporter.model, job, finding.verdict.evidence.position)
         if finding.blame == onnx_runtime.LAYER and finding.kind != "error":
             return onnx_sites.kernel(self._exporter.model(job), job.example())
+        if finding.blame == onnx_export.TRANSLATION and finding.kind == "value":
+            return onnx_sites.narrow_number(plain.model(job), job, finding.verdict.evidence)
         return ""
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:

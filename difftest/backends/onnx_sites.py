@@ -11,8 +11,9 @@ import torch
 from difftest.backends import onnx_files, onnx_private, onnx_reference
 from difftest.backends.base import Job
 from difftest.backends.onnx_runtime import CPU, Session
-from difftest.core import tensors
+from difftest.core import dtypes, tensors
 from difftest.core.case import Call, ResultRef
+from difftest.core.verdict import Evidence
 
 Arguments = Sequence[torch.Tensor]
 # ONNX Runtime can switch these off by name, but cannot list them. It ignores a name that it lacks.
@@ -87,6 +88,23 @@ def _first_that_matters(names: Iterable[str], without: Callable[[str], Session],
             return type(error)
 
     return next((name for name in names if outcome(name) != outcome("")), "")
+
+
+def narrow_number(model: Any, job: Job, evidence: Evidence) -> str:
+    """Many translations make a float32 constant of a Python number, whatever the dtype that it then meets.
+
+    `model` is as it is without the optimiser, which would fold the cast away.
+    """
+    floats = {item.dtype for item in job.case.inputs if item.dtype.is_floating_point}
+    if not isinstance(evidence.expected, float) or floats - {torch.float64}:
+        return ""
+    held = onnx_reference.every_value(model, job.example())
+    narrow = {name for name, value in held.items() if getattr(value, "dtype", None) == "float32"}
+    computed = {name for node in model.graph.node if node.input for name in node.output}
+    numbers = [abs(leaf) for call in job.case.calls for leaf in call.leaves() if type(leaf) in (int, float)]
+    one_rounding = dtypes.unit(torch.float32) * max([abs(evidence.expected), 1, *numbers])
+    slight = abs(evidence.actual - evidence.expected) <= _ULPS * one_rounding
+    return "a number that is held in float32" if narrow and not narrow & computed and slight else ""
 
 
 def lost_cast(export: Callable[[Job], Any], job: Job, position: int) -> str:

@@ -85,6 +85,9 @@ class Python(Backend):
         # What is left without the last layer is that torch's eager, which need not agree with this one's.
         return (*((name, Python(self.executable, without)) for name, without in layers), ("eager", None))
 
+    def suspects(self, layer: str, finding: Finding) -> bool:
+        return self.backend.suspects(layer, finding)
+
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         script = self.backend.script(case, device, single)
         return replace(script, lines=[f"# It was seen under {self.executable}.", *script.lines])

@@ -1,6 +1,7 @@
 """Turns a backend's exception into a verdict."""
 
 import re
+import subprocess
 
 import torch
 
@@ -16,7 +17,8 @@ _PARTICULARS = re.compile(
 
 
 def verdict(backend: Backend, error: BaseException) -> Verdict:
-    root = list(causes(error))[-1]
+    # A failed command says only what was run. The error that wraps it has the compiler's words.
+    root = [error, *(one for one in causes(error) if not isinstance(one, subprocess.CalledProcessError))][-1]
     if isinstance(root, torch.OutOfMemoryError):
         return Verdict("undecided", message="the device ran out of memory")
     if isinstance(error, DidNotRun) or backend.declines(error):

@@ -90,7 +90,7 @@ def reduce(bench: Bench, lead: Lead, isolated: bool = False) -> Finding:
         with bench.impatient(_HANG_SECONDS if finding.kind == "hang" else float("inf")):
             finding = replace(finding, triggers=search.learn())
         finding = replace(finding, models=bench.ask("models", finding.op, finding.triggers)[0])
-        finding = replace(finding, blame=_blame(bench, search))
+        finding = replace(finding, blame=_blame(bench, search, finding))
         if finding.blame in bench.description["deliberate"]:
             finding = replace(finding, known=True, cause=f"{INTENDED}{finding.blame}")
         finding = _proved(bench, finding, run=True)
@@ -114,19 +114,16 @@ def _settle(bench: Bench, search: Reducer, warmed: bool, quick: bool = False) ->
     return True
 
 
-def _blame(bench: Bench, search: Reducer) -> str:
+def _blame(bench: Bench, search: Reducer, finding: Finding) -> str:
     names, best = bench.description["layers"], search.best
-    for layer, name in enumerate(names[:-1]):
-        deliberate = name in bench.description["deliberate"]
-        if deliberate and (len(best.ops) == 1 or best.verdict.kind not in ("value", "nonfinite", "gradient")):
-            continue
+    suspects = bench.ask("suspects", finding)
+    for layer in suspects:
         result = bench.one(Trial.of(best.drawn, [best.sample]), layer, quick=True)
         if result.counts["pass"] or result.counts["undecided"]:
-            return str(name)
-        if deliberate:
-            continue
-        if not (result.failures and same_kind(result.failures[0].verdict.kind, best.verdict.kind)):
-            return " or ".join(names[layer:])  # it cannot run without this layer
+            return str(names[layer])
+        same = result.failures and same_kind(result.failures[0].verdict.kind, best.verdict.kind)
+        if not same and names[layer] not in bench.description["deliberate"]:  # it cannot run without this layer
+            return " or ".join([*(names[one] for one in suspects if one >= layer), names[-1]])
     return str(names[-1]) if names else ""
 
 

@@ -122,6 +122,11 @@ class Lab:
             files |= proofs.attachments(finding, self.backend, self.device)
         yield files, caveat
 
+    def suspects(self, finding: Finding) -> Iterator[int]:
+        """The layers that are worth switching off, by their places. The last cannot be."""
+        layers = self.backend.layers()[:-1]
+        yield from (place for place, (name, _) in enumerate(layers) if self.backend.suspects(name, finding))
+
     def site(self, finding: Finding) -> Iterator[str]:
         self._examiner.slate.write(Stage.BUILD)
         yield sites.of(finding, self.backend, self.device)

@@ -18,14 +18,14 @@ _SHARED = re.compile(r"torch\._ops\.|torch\._dynamo\.utils\.|torch\._inductor\.r
 def of(finding: Finding, backend: Backend, device: torch.device) -> str:
     """Empty where it cannot be told, and the finding then stands alone."""
     case = finding.case
-    if case is None or len(case.steps) > 1 or not finding.blame or finding.kind in ("crash", "hang"):
+    if case is None or not finding.blame or finding.kind in ("crash", "hang"):
         return ""
-    scalars = case.steps[0].scalars
+    scalars = case.steps[-1].scalars
     job = Job(case, lambda: [*tensors.place(case.inputs, finding.sample.values, device).tensors, *scalars])
     with contextlib.suppress(Exception):
         if named := backend.site(finding, job):
             return named
-    if finding.kind == "error":
+    if finding.kind == "error" and len(case.steps) == 1:
         try:
             backend.build([job], device).run({0: job.example()})
         except Exception as error:

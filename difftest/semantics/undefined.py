@@ -57,6 +57,9 @@ class Marking(Replay):
     def _mark(self, value: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         if dtypes.inexact(value.dtype):
             return torch.where(mask, self._marker, value)
+        if math.isinf(self._marker) and value.dtype is not torch.bool:
+            ends = torch.iinfo(value.dtype)
+            return torch.where(mask, ends.max if self._marker > 0 else ends.min, value)
         return torch.where(mask, ~value if math.isnan(self._marker) else torch.zeros_like(value), value)
 
     def _has_ties(self, entry: Entry, results: list[torch.Tensor], position: int) -> bool:

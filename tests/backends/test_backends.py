@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -82,6 +83,24 @@ def test_a_case_meets_nothing_that_another_left_in_the_caches():
     for factor in (2.0, 5.0):
         build = Compiled(dynamic=True).build_alone(Job(Case(calls, (Step((x,), (factor,)),)), list), CPU)
         assert build.run({0: [torch.ones(3), factor]})[0].tolist() == [2 * factor] * 3
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_reproducer_has_one_thread_if_its_finding_had(threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    case = Case.single(Call("aten.neg.default", (InputRef(0),)), [Input("x", torch.float32, (3,), (1,), 0, 0)])
+    assert ("torch.set_num_threads(1)" in Compiled().script(case, CPU, single=True).lines) == (threads == 1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "steps", "expected"),
+    [(torch.float16, 1, ["Inductor's skipping"]), (torch.float32, 1, []), (torch.float16, 2, ["the compiler's cach"])],
+)
+def test_only_a_16_bit_program_is_put_down_to_casts_and_only_a_sequence_to_caches(dtype, steps, expected):
+    calls = Call("aten.exp.default", (InputRef(0),)), Call("aten.cos.default", (ResultRef(0),))
+    case = Case(calls, (Step((Input("x", dtype, (3,), (1,), 0, 0),)),) * steps)
+    backend, finding = Compiled(dynamic=True), SimpleNamespace(case=case, kind="value")
+    assert [name[:19] for name, _ in backend.layers()[:2] if backend.suspects(name, finding)] == expected
 
 
 def test_a_case_that_breaks_the_build_does_not_spoil_the_others():

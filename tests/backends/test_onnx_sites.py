@@ -4,15 +4,17 @@ import onnx
 import pytest
 import torch
 
-from difftest.backends import onnx_runtime, onnx_sites
+from difftest.backends import Job, onnx_runtime, onnx_sites
+from difftest.core.verdict import Evidence
 from difftest.engine import sites
+from difftest.strategies import examples
 
 X = torch.tensor([0.0, 2.0])
 
 
-def model_of(body):
+def model_of(body, dtype="float"):
     return onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["" : 20]> main (float[2] x) => (float[2] y) {{ {body} }}'
+        f'<ir_version: 10, opset_import: ["" : 20]> main ({dtype}[2] x) => ({dtype}[2] y) {{ {body} }}'
     )
 
 
@@ -41,6 +43,17 @@ def test_the_rewrite_is_the_one_that_changes_the_result():
     model = model_of("zero = Constant<value = float {0}>() a = Add(x, zero) y = Reciprocal(a)")
     assert onnx_sites.rewrite(model, [-X]) == "the rule for Add"
     assert onnx_sites.rewrite(model, [X]) == ""
+
+
+@pytest.mark.parametrize(
+    ("constant", "actual", "found"),
+    [("float", 0.100000001, True), ("float", 0.2, False), ("double", 0.100000001, False)],
+)
+def test_a_slight_error_beside_a_float32_constant_is_put_down_to_it(constant, actual, found):
+    body = f"c = Constant<value = {constant} {{0.1}}>() wide = CastLike(c, x) y = Mul(x, wide)"
+    case, values = examples.case_of("aten.mul.Tensor", (torch.ones(2).double(), 0.1), {})
+    evidence = Evidence("close", expected=0.1, actual=actual)
+    assert bool(onnx_sites.narrow_number(model_of(body, "double"), Job(case, lambda: values), evidence)) == found
 
 
 @pytest.mark.parametrize(

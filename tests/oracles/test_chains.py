@@ -130,6 +130,12 @@ def test_integers_that_are_summed_as_floats_round_as_floats(large, accused):
     assert (status(lambda x: x.sum(dtype=torch.float32), lambda x: torch.tensor(1.0), x) == "fail") == accused
 
 
+@pytest.mark.parametrize(("value", "accused"), [(1e19, False), (1.0, True)])
+def test_a_comparison_of_an_undefined_cast_is_open(value, accused):
+    found = status(lambda x: (x * 2).to(torch.int8) < -1, lambda x: x > 0, torch.tensor([value]))
+    assert (found == "fail") == accused
+
+
 def test_a_byte_that_rounding_could_have_changed_may_wrap_later():
     def negated(x):
         return -F.interpolate(x, scale_factor=2.0, mode="bilinear")

@@ -1,0 +1,16 @@
+# aten.atanh.default on compiled: output[1] is 0.000100006589, expected 9.99999978e-05 (1 of 2 elements are
+# wrong); off by 906 ulps, eager by 0.95, budget 27
+# Seen with torch 2.14.1+cu130 on AVX2.
+import torch
+
+def fn(x):
+    return torch.atanh(x)
+
+def inputs():
+    x = torch.tensor([1.0, 0.0001])
+    return (x,)
+
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual[1], expected[1], rtol=0, atol=2e-10, equal_nan=True)

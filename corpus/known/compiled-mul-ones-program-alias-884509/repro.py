@@ -1,0 +1,20 @@
+# aten.ones.default, aten.mul.Tensor on compiled: output shares memory with other3, and in eager it is a new
+# tensor
+# Seen with torch 2.14.1+cu130 on AVX2.
+import torch
+
+def fn(other3):
+    t0 = torch.ones([], device='cpu')
+    return torch.mul(t0, other3)
+
+def inputs():
+    other3 = torch.tensor(1.0)
+    return (other3,)
+
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+
+def shares_memory(function):
+    out = function(*(args := inputs()))
+    return out.untyped_storage().data_ptr() == args[0].untyped_storage().data_ptr()
+
+assert shares_memory(tested) == shares_memory(fn)

@@ -1,0 +1,15 @@
+# aten.erf.default on eager: output is 0, expected 1.12747728e-14; off by 203 ulps, eager by 203, budget 8
+# Seen with torch 2.14.1+cu130 on AVX2.
+import torch
+
+def fn(x):
+    return torch.erf(x)
+
+def inputs():
+    x = torch.tensor(1e-14, dtype=torch.bfloat16)
+    return (x,)
+
+tested = fn
+expected = fn(*[x.double() for x in inputs()]).to(torch.bfloat16)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=4.5e-16, equal_nan=True)

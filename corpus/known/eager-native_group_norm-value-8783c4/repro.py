@@ -1,0 +1,17 @@
+# aten.native_group_norm.default on eager: output 0[0, 1, 0, 0] is -188.509567, expected -0.999985629 (2 of 2
+# elements are wrong); off by 3.1e+09 ulps, eager by 3.1e+09, budget 3.4e+06
+# Seen with torch 2.14.1+cu130 on AVX2.
+import torch
+
+def fn(x):
+    return torch.native_group_norm(x, None, None, 1, 2, 1, 1, 1e-05)
+
+def inputs():
+    x = torch.tensor([114105.445, 114104.266])
+    x = x.as_strided([1, 2, 1, 1], [2, 1, 2, 2])
+    return (x,)
+
+tested = fn
+expected = fn(*[x.double().contiguous() for x in inputs()])[0].to(torch.float32)
+actual = tested(*inputs())[0]
+torch.testing.assert_close(actual, expected, rtol=0, atol=0.21, equal_nan=True)

@@ -1,0 +1,23 @@
+# aten.atan2.out on onnx: output is 0, expected -2.35619449; off by 9.9e+06 ulps, eager by 0.025, budget 23
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+from math import inf
+import torch
+
+def fn(x, other, out):
+    return torch.atan2(x, other, out=out)
+
+def inputs():
+    x = torch.tensor(-inf)
+    other = torch.tensor(-inf)
+    out = torch.tensor(1.0)
+    return x, other, out
+
+class Model(torch.nn.Module):
+    def forward(self, x, other, out):
+        return fn(x, other, out)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=5.6e-06, equal_nan=True)

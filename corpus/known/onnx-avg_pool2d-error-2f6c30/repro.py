@@ -1,0 +1,19 @@
+# aten.avg_pool2d.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_avg_pool2d) Op
+# (AveragePool) [ShapeInferenceError] Attribute kernel_shape has incorrect size
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.nn.functional.avg_pool2d(x, [1], [1, 1])
+
+def inputs():
+    x = torch.tensor([[[[1.0]]]])
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+tested(*inputs())

@@ -1,0 +1,21 @@
+# aten.expm1.default on onnx: output is -0.000100016594, expected -9.99949976e-05; off by 2,968 ulps, eager by
+# 0.17, budget 32
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.expm1(x)
+
+def inputs():
+    x = torch.tensor(-0.0001)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=2.4e-10, equal_nan=True)

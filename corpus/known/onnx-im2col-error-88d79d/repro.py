@@ -1,0 +1,19 @@
+# aten.im2col.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_Pad_36) Op (Pad)
+# [ShapeInferenceError] Pads has incorrect number of values. Expected 2 * 3 values. Got 8 values.
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x):
+    return torch.ops.aten.im2col.default(x, [1, 1], [1, 1], [0, 0], [1, 1])
+
+def inputs():
+    x = torch.tensor([[[1.0]]])
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+tested(*inputs())

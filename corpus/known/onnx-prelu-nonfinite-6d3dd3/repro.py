@@ -1,0 +1,22 @@
+# aten.prelu.default on onnx: output is 0, expected nan
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+from math import inf
+import torch
+
+def fn(x1, weight1):
+    return torch.prelu(x1, weight1)
+
+def inputs():
+    x1 = torch.tensor(0.0)
+    weight1 = torch.tensor([inf])
+    return x1, weight1
+
+class Model(torch.nn.Module):
+    def forward(self, x1, weight1):
+        return fn(x1, weight1)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=1.2e-38, equal_nan=True)

@@ -1,0 +1,21 @@
+# aten.scatter_add_.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while
+# running ScatterElements node. Name:'node_scatter_add' Status Message: ...
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x, index, src):
+    return x.scatter_add_(0, index, src)
+
+def inputs():
+    x = torch.tensor(1.0)
+    index = torch.tensor(0, dtype=torch.int64)
+    src = torch.tensor(1.0)
+    return x, index, src
+
+class Model(torch.nn.Module):
+    def forward(self, x, index, src):
+        return fn(x, index, src)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+tested(*inputs())

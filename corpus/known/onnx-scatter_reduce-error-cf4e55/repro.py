@@ -1,0 +1,21 @@
+# aten.scatter_reduce.two on onnx: InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero
+# status code returned while running ScatterElements node. Name:'node_ScatterElements_2' Status Message: ...
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x, index, src):
+    return torch.scatter_reduce(x, 0, index, src, 'sum', include_self=False)
+
+def inputs():
+    x = torch.tensor([1.0])
+    index = torch.tensor([0], dtype=torch.int64)
+    src = torch.tensor([1.0, 2.0])
+    return x, index, src
+
+class Model(torch.nn.Module):
+    def forward(self, x, index, src):
+        return fn(x, index, src)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+tested(*inputs())
