@@ -94,7 +94,7 @@ def function(
 
     The code object is new, so that Dynamo holds no earlier compilations against it.
     """
-    scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan, "__name__": "difftest_case"}
+    scope: dict[str, Any] = {"torch": torch, "inf": math.inf, "nan": math.nan}
 
     def named(thing: object) -> str:
         scope[name := f"given{len(scope)}"] = thing

@@ -214,7 +214,7 @@ def _edited(answers: Answers, edit: edits.Edit, step: int = 0) -> Answers:
 def shortest_sequences(answers: Answers) -> list[Answers]:
     """The last step alone, and then after only the first."""
     last = len(answers) - 1
-    return [_only_steps(answers, kept) for kept in ([last], [0, last])[:last]]
+    return [_only_steps(answers, kept) for kept in ([last], [0, last])[: max(last, 0)]]
 
 
 def _only_steps(answers: Answers, kept: Sequence[int]) -> Answers:

@@ -1,5 +1,6 @@
 """Matrix products and distances."""
 
+import functools
 import math
 
 import torch
@@ -134,11 +135,22 @@ def integer_matrices(d: Draw) -> Arguments:
     return dict(zip(("self", "mat2"), _eight_bit_factors(d, torch.int8), strict=True))
 
 
+@functools.cache
+def _scales_by_row() -> bool:
+    """Older releases of torch take one scale for a whole matrix on the CPU."""
+    x, scales = torch.ones(2, 2).to(torch.float8_e4m3fn), torch.ones(2, 1)
+    try:
+        torch.ops.aten._scaled_mm.default(x, x.t(), scales, scales.view(1, 2), out_dtype=torch.float32)
+    except RuntimeError:
+        return False
+    return True
+
+
 @rule("_scaled_mm")
 def scaled_matrices(d: Draw) -> Arguments:
     first, second = _eight_bit_factors(d, d.other_dtype("mat2", dtypes.FLOAT8, 25))
     rows, columns = d[first].sizes[0], d[second].sizes[1]
-    scales = ((rows, 1), (1, columns)) if d.flag("scaled by row", 25) else ((), ())
+    scales = ((rows, 1), (1, columns)) if _scales_by_row() and d.flag("scaled by row", 25) else ((), ())
     result = d.pick("out_dtype", (torch.float32, torch.bfloat16, torch.bfloat16, torch.float16, None))
     narrow = result in (torch.bfloat16, torch.float16)
     return {

@@ -18,7 +18,8 @@ COMPOSITES = [
     "linear",
     "layer_norm",
     "rms_norm",
-    "scaled_dot_product_attention",
+    # It is called inside one of torch's own Python functions, which older releases cannot look into.
+    *["scaled_dot_product_attention"] * bool(modes._redispatch),
     "cross_entropy_loss",
 ]
 
