@@ -6,6 +6,7 @@ then requires the verdict to say the same, so that it holds on the day upstream 
 
 import importlib.util
 import math
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,7 @@ def counting(*shape, start=0):
 
 def directly(backend, function, args):
     if backend == "compiled":
+        torch.compiler.reset()  # torch's own functions share one wrapper, and so one limit of recompilations
         return torch.compile(function, fullgraph=True)(*args)
 
     class Model(torch.nn.Module):
@@ -99,7 +101,7 @@ def shared(group):
     if not SHARED.exists():
         return [pytest.param(None, marks=pytest.mark.skip(reason="the shared cases are absent"))]
     spec = importlib.util.spec_from_file_location("real_cases", SHARED)
-    module = importlib.util.module_from_spec(spec)
+    module = sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))  # Dynamo imports it by name
     spec.loader.exec_module(module)
     return [pytest.param(case, id=case.id) for case in getattr(module, group) if case.needs != "sequence"]
 
