@@ -54,7 +54,9 @@ class Reducer:
         """For a program: as few calls as fail, with a stand-in for each that only has to be there."""
         if not self._is_program():
             return
-        any(self._take([shorter]) for shorter in shortest_sequences(self.best.drawn.answers))
+        for shorter in shortest_sequences(self.best.drawn.answers):
+            if self._take([shorter]):
+                break
         self.take_a_piece()
         while len(self.best.case.calls) > 1 and (
             self._take(self._with({"wiring": one} for one in wiring.shorter(self.best.drawn.answers[0]["wiring"])))

@@ -68,11 +68,12 @@ RELATIONS = {
         with_numpy,
     )
 }
-_IN_NUMPY = """
+_NUMPY_NAMES = """
     abs neg exp exp2 expm1 log log2 log10 log1p sqrt reciprocal square sin cos tan sinh cosh tanh asin acos atan
     asinh acosh atanh floor ceil trunc round mul div pow fmod remainder floor_divide maximum minimum fmax fmin hypot
     atan2 logaddexp logaddexp2 mm bmm matmul outer
 """
+_IN_NUMPY = frozenset(_NUMPY_NAMES.split())
 # The least rank at which the first dimension of the first argument is a batch, and all other arguments are shared.
 _BATCHED = {
     **dict.fromkeys(("mm", "linear", "group_norm"), 2),
@@ -105,6 +106,6 @@ def applicable(case: Case, mutates: bool, eager: bool) -> list[Relation]:
         pointlike = set(case.inputs[named["weight"].index].sizes[2:]) == {1} == set(named["stride"])
         found += [as_matrix_product] * (eager and pointlike and not any(named["padding"]) and not named["transposed"])
         found += [group_by_group] * (named["groups"] > 1)
-    if eager and floats and stem in _IN_NUMPY.split() and all(isinstance(value, InputRef) for value in named.values()):
+    if eager and floats and stem in _IN_NUMPY and all(isinstance(value, InputRef) for value in named.values()):
         found.append(with_numpy)
     return found

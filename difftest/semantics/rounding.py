@@ -150,7 +150,7 @@ class Rounding(Replay):
         return torch.where(value == 0, torch.copysign(value, self.noise(value)), value)
 
     def _exact(self, entry: Entry, plain: list[torch.Tensor]) -> list[torch.Tensor]:
-        computed = [view for view in entry.reads if view.storage not in self.tape.initial]
+        computed = (view for view in entry.reads if view.storage not in self.tape.initial)
         if self._coincides and entry.stem in ("eq", "ne") and any(dtypes.inexact(view.dtype) for view in computed):
             return [self._nearly_equal(entry) ^ (entry.stem == "ne")]
         if entry.stem not in families.CASTS:

@@ -102,6 +102,10 @@ class Tape:
     def after(self, entry: Entry) -> list[Entry]:
         return self.entries[next(place for place, one in enumerate(self.entries, 1) if one is entry) :]
 
+    def read_after(self, entry: Entry) -> set[int]:
+        """The storages that later entries read."""
+        return {view.storage for later in self.after(entry) for view in later.reads}
+
     def writes_to(self, storage: int) -> bool:
         return any(before.storage == storage for entry in self.entries for before, _ in entry.writes)
 

@@ -92,8 +92,7 @@ def shuffled(tape: Tape, entry: Entry, judged: Sequence[View]) -> set[int]:
 
 
 def _reached(tape: Tape, entry: Entry, views: Iterable[View]) -> set[int]:
-    reads = (view for other in tape.after(entry) for view in other.reads)
-    return {view.storage for view in (*reads, *views)}
+    return tape.read_after(entry) | {view.storage for view in views}
 
 
 def _same(a: View, b: View) -> bool:

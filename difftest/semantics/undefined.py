@@ -202,9 +202,8 @@ class Marking(Replay):
         if len(results) > 1 or not view.dtype.is_floating_point:
             return []
         beyond = results[0].isfinite() & (results[0].abs() > dtypes.limits(view.dtype).max)
-        later = self.tape.after(entry) if beyond.any() else []
-        read = any(view.storage == one.storage for other in later for one in other.reads)
-        return [beyond] if read and any(other.family is not Family.EXACT for other in later) else []
+        read = beyond.any() and view.storage in self.tape.read_after(entry)
+        return [beyond] if read and any(later.family is not Family.EXACT for later in self.tape.after(entry)) else []
 
     def _two_scales(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
         """Where a size stays or doubles, eager's nearest upsampling ignores the scale that its backward follows."""
