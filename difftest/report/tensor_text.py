@@ -4,6 +4,7 @@ import io
 import math
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -80,19 +81,18 @@ def inputs(
         if len(sharers) == 1 and not poisoned and item.is_dense:
             lines += assign(name, value, device, files)
         elif len(sharers) == 1 and not poisoned and layouts == {"zero-stride"} and _expands(item):
-            first = tuple(slice(None) if stride else slice(1) for stride in item.strides)
-            lines += assign(name, value[first].contiguous(), device, files)
+            lines += assign(name, _unexpanded(item, value), device, files)
             lines.append(f"{name} = {name}.expand({list(item.sizes)})")
         elif sharers[0] == index:
             together = [items[i] for i in sharers]
-            if max(other.extent for other in together) * item.dtype.itemsize > tensors.MOST_GUARDED_BYTES:
-                lines += assign(name, value, device, files)
-                lines.append(f"{name} = {name}.new_empty({item.extent}){_view(item)}.copy_({name})")
+            length = max(other.extent for other in together)
+            if length * item.dtype.itemsize > tensors.MOST_GUARDED_BYTES:
+                lines += _in_large_storage([(names[i], items[i], values[i]) for i in sharers], length, device, files)
             else:
                 placed = tensors.place(together, tuple(values[i] for i in sharers), guarded=poisoned)
                 whole = placed.buffers[item.storage][placed.guards[item.storage] :]
                 memory = f"{name}_memory" if poisoned or len(sharers) > 1 else name
-                lines += _memory(memory, whole, max(other.extent for other in together), device, files)
+                lines += _memory(memory, whole, length, device, files)
                 lines += [f"{names[i]} = {memory}{_view(items[i])}" for i in sharers]
     return lines + [f"{name}.requires_grad_()" for item, name in zip(items, names, strict=False) if item.requires_grad]
 
@@ -103,6 +103,28 @@ def _memory(name: str, whole: torch.Tensor, length: int, device: str, files: Fil
         fill = number(tensors.poison(whole.dtype), whole.dtype)
         lines.append(f"{name} = torch.cat([{name}, {name}.new_full([{len(whole) - length}], {fill})])  # no input's")
     return lines
+
+
+def _in_large_storage(
+    sharers: Sequence[tuple[str, Input, torch.Tensor]], length: int, device: str, files: Files
+) -> list[str]:
+    """Only the elements are written out, since the storage is mostly gaps."""
+    lines = []
+    for name, item, value in sharers:
+        lines += assign(name, _unexpanded(item, value), device, files)
+    memory = f"{sharers[0][0]}.new_empty({length})"
+    if len(sharers) > 1:
+        lines.append(f"{sharers[0][0]}_memory = {memory}")
+        memory = f"{sharers[0][0]}_memory"
+    for name, item, value in sharers:
+        sizes = tuple(_unexpanded(item, value).shape)  # `copy_` refuses a zero stride
+        expand = f".expand({list(item.sizes)})" * (sizes != item.sizes)
+        lines.append(f"{name} = {memory}{_view(replace(item, sizes=sizes))}.copy_({name}){expand}")
+    return lines
+
+
+def _unexpanded(item: Input, value: torch.Tensor) -> torch.Tensor:
+    return value[tuple(slice(None) if stride else slice(1) for stride in item.strides)].contiguous()
 
 
 def _view(item: Input) -> str:
