@@ -30,10 +30,10 @@ def read_delimited(path: Path, content: str) -> Iterator[Record]:
     for number, cells in _rows(path, lines, start + 1, delimiter):
         if not "".join(cells).strip() or cells[0].lstrip().startswith("#"):
             continue
-        if [_letters(cell) for cell in cells[:1]] == [_letters(header[0])] and _is_header(cells):
-            header, columns = cells, _columns(cells)  # files joined end to end
-            continue
         with fields.at(path, number):
+            if _letters(cells[0]) == _letters(header[0]) and _is_header(cells):  # files joined end to end
+                header, columns = cells, _columns(cells)
+                continue
             if "".join(cells[len(header) :]).strip():
                 raise Unreadable(f"{len(cells)} cells under {len(header)} headings; put the arguments in quotes")
             yield _record(path, columns, cells)

@@ -70,6 +70,7 @@ def test_the_model_is_optional_and_a_count_is_used(write):
         (FORMS["csv"] + 'aten.a.b,m,"((),\n{})"\naten.a.b,m,f(\n', ":6: cannot read"),
         (delimited(ROWS), ":1: a header with the columns"),
         (delimited([[*HEADER, "op"], *ROWS]), ":1: the columns 'operator name' and 'op' mean the same"),
+        (FORMS["csv"] + delimited([[*HEADER, "op"]]), ":4: the columns 'operator name' and 'op' mean the same"),
         (FORMS["json lines"] + "\n{", ":4: this line is not JSON"),
         (FORMS["json lines"] + '\n{"op": "aten.a.b"}', ":4: expected an object with the keys"),
         (FORMS["json lines"] + '\n{"op": "aten.a.b", "args": []}', ":4: `args` must be text"),
