@@ -14,10 +14,13 @@ from difftest.core.summary import Finished, Summary, Tally
 from difftest.engine import store
 from difftest.engine.baseline import Baseline
 from difftest.engine.register import Register
+from difftest.engine.settings import Settings
 from difftest.report import overview, terminal
 
+_SCOPES = ("backends", "ops", "dtypes", "layouts", "models")
 # Shards of one campaign agree in these, and campaigns that agree in them and in their shard are the same work.
-_CASES = ("backends", "ops", "excluded_ops", "models", "dtypes", "layouts", "corpus", "full_size", "seed")
+# `max_calls` is not among them, since raising it keeps the single calls.
+_CASES = (*_SCOPES, "excluded_ops", "corpus", "full_size", "min_calls", "seed")
 
 
 def merge(paths: Sequence[Path], out: Path, baseline: Path | None, exit_zero: bool, console: Console) -> int:
@@ -69,7 +72,8 @@ def _terms(part: Summary) -> str:
 
 
 def _cases(part: Summary) -> str:
-    return repr([part.settings[name] for name in _CASES])
+    settings = Settings.from_json(part.settings)  # which has the defaults that an older report lacks
+    return repr([getattr(settings, name) for name in _CASES])
 
 
 def _missing_shards(parts: Sequence[Summary]) -> list[str]:
@@ -82,7 +86,7 @@ def _missing_shards(parts: Sequence[Summary]) -> list[str]:
 
 def _sum(parts: Sequence[Summary]) -> Summary:
     total = Summary(dict(parts[0].settings, shard=(0, 1)), dict(parts[0].environment))
-    for name in ("backends", "ops", "dtypes", "layouts", "models"):
+    for name in _SCOPES:
         lists = [part.settings[name] for part in parts]  # an empty one stands for everything
         total.settings[name] = list(dict.fromkeys(x for one in lists for x in one)) if all(lists) else []
     backends = {one.name: replace(one, ops=[]) for part in parts for one in part.backends}

@@ -45,6 +45,15 @@ def test_merging_keeps_two_causes_that_share_an_id(shell, undisturbed):
     assert len(list((shell.folder / "out").glob("findings/*/finding.json"))) == 2
 
 
+@pytest.mark.parametrize(("fewest", "status"), [(2, 1), (1, 2)])
+def test_programs_alone_are_other_cases_than_single_calls(shell, undisturbed, fewest, status):
+    shutil.copytree(undisturbed.folder / "out", shell.folder / "other")
+    report = shell.report("other")
+    report["settings"] |= {"min_calls": fewest, "max_calls": 3}
+    (shell.folder / "other" / "report.json").write_text(json.dumps(report))
+    assert shell("merge", undisturbed.folder / "out", "other", "--out", "out").status == status
+
+
 def _local_cluster(shell, workers):
     return pytest.importorskip("distributed").LocalCluster(
         host="127.0.0.1",
