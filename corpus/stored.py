@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from difftest.core import dtypes, literals, strides
+from difftest.core import literals, strides
 from difftest.core.record import Record, Subgraph, TensorSpec
 from difftest.corpus import stored_subgraphs
 from difftest.corpus.readers import fields, json_text
@@ -23,7 +23,6 @@ from difftest.corpus.readers.fields import Unreadable, excerpt
 FORMAT = "difftest-corpus"
 VERSION = 2
 _SUBGRAPHS = re.compile(r'\s*\{\s*"subgraphs"\s*:')
-_DTYPE_NAMES = {dtype: name for name, dtype in fields.ABBREVIATIONS.items()}
 
 
 @dataclass(slots=True)
@@ -185,7 +184,7 @@ def _line(entry: Entry, numbers: dict[str, int]) -> dict[str, Any]:
 
 
 def _tensor_json(spec: TensorSpec) -> dict[str, Any]:
-    data = {_DTYPE_NAMES.get(spec.dtype) or dtypes.name(spec.dtype): spec.sizes}
+    data = {fields.abbreviation(spec.dtype): spec.sizes}
     if spec.strides != strides.dense(spec.sizes):
         data["strides"] = spec.strides
     if spec.dynamic:
@@ -195,6 +194,6 @@ def _tensor_json(spec: TensorSpec) -> dict[str, Any]:
 
 def _tensor(data: dict[str, Any]) -> TensorSpec:
     for name, sizes in data.items():
-        if name in fields.ABBREVIATIONS or fields.is_dtype(name):
+        if fields.is_dtype(name):
             return fields.tensor(fields.dtype(name), sizes, data.get("strides"), data.get("dynamic", ()))
     raise Unreadable(f'{excerpt(data)} is neither a literal nor a tensor such as {{"f32": [8, 4]}}')

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from difftest.core import dtypes
 from difftest.core import strides as stride_rules
 from difftest.core.errors import UsageError
 from difftest.core.record import Record, TensorSpec
@@ -32,6 +33,7 @@ ABBREVIATIONS = {
     "u8": torch.uint8,
     "b8": torch.bool,
 }
+_ABBREVIATED = {dtype: name for name, dtype in ABBREVIATIONS.items()}
 _OPERATOR = re.compile(r"[^\W\d]\w*(\.(\w+|<\w+>))+")
 
 
@@ -67,8 +69,12 @@ def check_length(call: str) -> None:
         raise Unreadable(f"a call is longer than the limit of {limits.CALL_CHARACTERS:,} characters")
 
 
+def abbreviation(dtype: torch.dtype) -> str:
+    return _ABBREVIATED.get(dtype) or dtypes.name(dtype)
+
+
 def is_dtype(name: str) -> bool:
-    return isinstance(vars(torch).get(name), torch.dtype)
+    return name in ABBREVIATIONS or isinstance(vars(torch).get(name), torch.dtype)
 
 
 def dtype(name: object) -> torch.dtype:

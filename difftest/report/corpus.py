@@ -1,4 +1,4 @@
-"""What `difftest corpus` prints: totals, then a corpus by operator and by model."""
+"""What `difftest corpus` prints: a corpus by operator and by model, then its totals."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -10,11 +10,10 @@ from difftest.core import dtypes, strides
 from difftest.core.literals import leaves
 from difftest.core.record import Record, TensorSpec
 from difftest.corpus import Corpus
-from difftest.corpus.readers.fields import ABBREVIATIONS
+from difftest.corpus.readers import fields
 from difftest.report.overview import count
 
 _ROW = "{:>9} {:>8} {:>9}  {:16} {}"
-_SHORT = {dtypes.name(dtype): short for short, dtype in ABBREVIATIONS.items()}
 _NAMED = 3  # dtypes in a row, the commonest first; more would push the table past a terminal's width
 
 
@@ -63,7 +62,7 @@ def _list(console: Console, other: str, subject: str, rows: dict[str, tuple[int,
     """Names come last and are never broken, since users copy them into --op and --model."""
     console.print(Text(_ROW.format(other, "Records", "Calls", "Dtypes", subject), style="bold"))
     for name, (others, tally) in sorted(rows.items()):
-        common = [_SHORT.get(dtype, dtype) for dtype, _ in tally.dtypes.most_common(_NAMED)]
+        common = [fields.abbreviation(fields.dtype(dtype)) for dtype, _ in tally.dtypes.most_common(_NAMED)]
         if len(tally.dtypes) > _NAMED:
             common.append(f"+{len(tally.dtypes) - _NAMED}")
         numbers = (f"{number:,}" for number in (others, tally.records, tally.calls))
