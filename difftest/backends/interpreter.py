@@ -20,11 +20,9 @@ from typing import IO, Any
 import psutil
 
 from difftest.backends.base import DidNotRun, NeedsRebuild
+from difftest.backends.guest import serve
 from difftest.core.errors import UsageError
 
-_SERVER = Path(__file__).parent / "guest" / "serve.py"
-_GREETING = b"\0difftest\n"
-_PROTOCOL = 4
 # They point at this interpreter's packages, which are not the other's.
 _NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME")
 # A compiler never unloads what it has built, so an interpreter is replaced once it has grown by this much.
@@ -64,7 +62,7 @@ class Interpreter:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # Linux ties the signal for a parent's death to the thread that started the child.
         tied = threading.current_thread() is threading.main_thread()
-        command = [path, str(_SERVER), f"difftest.backends.guest.{module}", str(os.getpid() * tied)]
+        command = [path, serve.__file__, f"difftest.backends.guest.{module}", str(os.getpid() * tied)]
         try:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env=environment()
@@ -80,16 +78,16 @@ class Interpreter:
         # Names for what it keeps between requests, and those that it may let go of.
         self.numbers, self.released = itertools.count(), list[int]()
         # A wrapper or a `sitecustomize` may print first.
-        if not any(line.endswith(_GREETING) for line in self._answers):
+        if not any(line.endswith(serve.GREETING) for line in self._answers):
             said = self._last_words()
             self.close()
             raise UsageError(f"{path} is not a Python interpreter that difftest can use{said and ': '}{said}")
 
     def ask(self, function: str, *arguments: Any, pickler: Callable[..., pickle.Pickler] = pickle.Pickler) -> Any:
         request = io.BytesIO()
-        pickler(request, _PROTOCOL).dump((function, arguments))
+        pickler(request, serve.PROTOCOL).dump((function, arguments))
         try:
-            pickle.dump(request.getvalue(), self._requests, _PROTOCOL)
+            pickle.dump(request.getvalue(), self._requests, serve.PROTOCOL)
             self._requests.flush()
             answer = pickle.load(self._answers)
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -192,6 +190,11 @@ def versions(path: str, module: str, *arguments: Any, **how: Any) -> dict[str, s
         return dict(found.ask("versions", *arguments, **how))
     with contextlib.closing(Interpreter(path, module)) as brief:
         return dict(brief.ask("versions", *arguments, **how))
+
+
+def notes(found: Mapping[str, str]) -> list[str]:
+    """For the report, from what `versions` gave."""
+    return [f"it runs on {', '.join(f'{name} {version}' for name, version in found.items())}"] if found else []
 
 
 def run_script(path: str, script: Path) -> None:

@@ -104,8 +104,7 @@ class Python(Backend):
         return dict(interpreter.running(self.executable, _GUEST).ask("attachments", *arguments, pickler=_Pickler))
 
     def notes(self) -> Sequence[str]:
-        found = next(iter(self._found.values()), {})
-        return [f"it runs on {', '.join(f'{name} {version}' for name, version in found.items())}"] if found else []
+        return interpreter.notes(next(iter(self._found.values()), {}))
 
     def settings(self) -> dict[str, Any]:
         return {"path": self.path} | ({} if isinstance(self.backend, Eager) else {"backend": self.backend})

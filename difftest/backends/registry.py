@@ -24,6 +24,14 @@ ENTRY_POINTS = "difftest.backends"
 # Those that need nothing of this interpreter but our sources, and so run in any other.
 _TRAVELLING = ("eager", "compiled", "compiled-dynamic", "onnx", "onnx-dynamic", "iree", "iree-dynamic", "megengine")
 _BUILT_IN = (*_TRAVELLING, "cuda-ext")
+_CLASSES: dict[str, type[Backend]] = {
+    "eager": Eager,
+    "onnx": Onnx,
+    "onnx-dynamic": Onnx,
+    "iree": Iree,
+    "iree-dynamic": Iree,
+    "megengine": MegEngine,
+}
 
 
 def names() -> list[str]:
@@ -66,14 +74,8 @@ def load(spec: str) -> Backend:
         is_mode = variant and variant in compile_modes()
         how: dict[str, Any] = {"mode": variant} if is_mode else {"backend": variant or "inductor"}
         return Compiled(dynamic=name != "compiled", **how)
-    if name in ("onnx", "onnx-dynamic"):
-        return Onnx.named(name, variant)
-    if name in ("iree", "iree-dynamic"):
-        return Iree.named(name, variant)
-    if name == "megengine":
-        return MegEngine.named(name, variant)
-    if name == "eager":
-        return Eager.named(name, variant)
+    if name in _CLASSES:
+        return _CLASSES[name].named(name, variant)
     if spec == "cuda-ext":
         return coerce(importlib.import_module("difftest.backends.cuda_ext").bundled(), spec)
     for entry in metadata.entry_points(group=ENTRY_POINTS, name=name):

@@ -18,7 +18,8 @@ import types
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
-_PROTOCOL = 4  # the newest that every interpreter reads
+PROTOCOL = 4  # the newest that every interpreter reads
+GREETING = b"\0difftest\n"
 
 
 def _lend_sources() -> None:
@@ -46,7 +47,7 @@ def main(module: str, parent: int) -> None:
         with contextlib.suppress(OSError, AttributeError):  # Linux only; elsewhere the closed pipe ends it
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     _lend_sources()
-    answers.write(b"\0difftest\n")
+    answers.write(GREETING)
     guest = None
     while True:
         answers.flush()
@@ -57,12 +58,12 @@ def main(module: str, parent: int) -> None:
         try:
             guest = guest or importlib.import_module(module)
             function, arguments = pickle.loads(request)
-            answer = pickle.dumps((True, getattr(guest, function)(*arguments)), _PROTOCOL)
+            answer = pickle.dumps((True, getattr(guest, function)(*arguments)), PROTOCOL)
         except Exception as error:
             account = _account(error)
             account.update(guest.describe(error) if guest else {})
-            answer = pickle.dumps((False, account), _PROTOCOL)
-        pickle.dump(answer, answers, _PROTOCOL)
+            answer = pickle.dumps((False, account), PROTOCOL)
+        pickle.dump(answer, answers, PROTOCOL)
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ class MegEngine(Backend):
             raise UsageError(f"{self.name} cannot run: {why}. {_ADVICE}") from error
 
     def notes(self) -> Sequence[str]:
-        return [f"it runs on {', '.join(f'{name} {version}' for name, version in self._found.items())}"]
+        return interpreter.notes(self._found)
 
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
         return _Built(translate(job.case), self, job.function(device))
