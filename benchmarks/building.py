@@ -70,7 +70,7 @@ def campaign(plan, name, until):
     from difftest.engine.tickets import Ticket
 
     bench, schedule = Worker(InProcess(plan.labs)).bench(name), plan.schedules(plan.summary())[name]
-    list(bench.examine([Ticket("aten.exp.default", index) for index in range(1)]))
+    list(bench.examine([Ticket("aten.exp.default", 0)]))
     gc.freeze()  # as a sandbox does
     gc.set_threshold(50_000, 20, 20)
     until.start()

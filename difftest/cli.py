@@ -35,6 +35,7 @@ def _option(name: str, metavar: str | None, help: str) -> Any:
 Baseline = Annotated[
     str | None, _option("--baseline", "REPORT", "Fail if a dtype that this report judged no longer is.")
 ]
+Precision = Annotated[Many, _option("--precision", "[FOR=]NAME", "Allow rounding as in tf32, float16 or bfloat16.")]
 ExitZero = Annotated[bool, _option("--exit-zero", None, "Exit with 0 even if there are new findings.")]
 
 
@@ -85,9 +86,7 @@ def run(
         str | None, _option("--memory", "8G", "For one worker. Default: a share of the machine's.")
     ] = None,
     full_size: Annotated[bool, _option("--full-size", None, "Replay records at their recorded size.")] = False,
-    precision: Annotated[
-        Many, _option("--precision", "[FOR=]NAME", "Allow rounding as in tf32, float16 or bfloat16.")
-    ] = None,
+    precision: Precision = None,
     slack: Annotated[
         Many, _option("--slack", "[FOR=]FACTOR", "Widen the budget. FOR is a dtype, or 'gradients'.")
     ] = None,
@@ -180,9 +179,7 @@ def reduce(
     autocast: Annotated[str | None, _option("--autocast", "DTYPE", "Run it under autocast.")] = None,
     no_grad: Annotated[bool, _option("--no-grad", None, "Build it for inference, as under torch.no_grad().")] = False,
     isolate: Annotated[bool, _option("--isolate", None, "Run it in a worker, to survive a crash.")] = False,
-    precision: Annotated[
-        Many, _option("--precision", "[FOR=]NAME", "Allow rounding as in tf32, float16 or bfloat16.")
-    ] = None,
+    precision: Precision = None,
     slack: Annotated[Many, _option("--slack", "[FOR=]FACTOR", "Widen the budget.")] = None,
     imports: Imports = None,
     time: Annotated[str, _option("--time", "90s|10m|8h", "For the search. Default: 5m.")] = "5m",

@@ -11,6 +11,7 @@ from difftest.commands.replay import find
 from difftest.core.errors import UsageError
 from difftest.core.finding import Finding
 from difftest.engine import store, stored
+from difftest.report.overview import count
 
 
 def accept(paths: Sequence[Path], known: Path, link: str, cause: str, console: Console) -> int:
@@ -42,8 +43,7 @@ def accept(paths: Sequence[Path], known: Path, link: str, cause: str, console: C
         raise UsageError(f"cannot write to {known}: {error.strerror}") from error
     for line in refused:
         console.print(Text(line, "yellow"), soft_wrap=True)
-    count = f"{len(held)} known finding{'s' * (len(held) != 1)}"
-    console.print(Text(f"{known} holds {count}. Run with --known {known}"), soft_wrap=True)
+    console.print(Text(f"{known} holds {count(len(held), 'known finding')}. Run with --known {known}"), soft_wrap=True)
     return 0
 
 
@@ -72,7 +72,7 @@ def _keep(file: Path, finding: Finding, known: Path, said: dict[str, str], held:
             replaced = [f", in place of {old}" for name in changed if (old := getattr(other, name))]
             return f"{'linked' if 'link' in changed else 'described'} {other.id}" + "".join(replaced)
     # An id stands for the first case that failed, which two causes can share.
-    names = itertools.chain([finding.id], (f"{finding.id}-{count}" for count in itertools.count(2)))
+    names = itertools.chain([finding.id], (f"{finding.id}-{number}" for number in itertools.count(2)))
     name = next(name for name in names if not (known / name).exists())
     store.copy_finding(file, known / name, id=name, **said)
     held[known / name / stored.FILE] = stored.load(known / name)

@@ -24,6 +24,7 @@ from difftest.engine.campaign import Campaign
 from difftest.engine.cluster import Cluster
 from difftest.engine.pools import Pool, Processes
 from difftest.engine.settings import Settings
+from difftest.report.overview import count
 from difftest.report.terminal import Terminal
 
 DEFAULT_SECONDS = 600.0
@@ -109,7 +110,7 @@ def _resumed(earlier: Summary, given: dict[str, Any]) -> Settings:
 def _opening(summary: Summary, settings: Settings, folder: Path) -> str:
     ops = {op for backend in summary.backends for op in backend.ops}
     names = ", ".join(backend.name for backend in summary.backends)
-    workers = settings.scheduler or f"{settings.jobs} job{'s' * (settings.jobs > 1)}"
+    workers = settings.scheduler or count(settings.jobs, "job")
     where = f"{settings.device}, {workers}, seed {settings.seed}"
     where += ", shard {}/{}".format(*settings.shard) * (settings.shard[1] > 1)
-    return f"Testing {len(ops)} operator{'s' * (len(ops) > 1)} on {names} ({where}) into {folder}"
+    return f"Testing {count(len(ops), 'operator')} on {names} ({where}) into {folder}"

@@ -106,11 +106,7 @@ def to_summary(report: dict[str, Any]) -> Summary:
             {(axis, name) for axis in _AXES for name in row.get(axis, ())},
             Counter(row["notes"]),
         )
-    summary.fixed, summary.left_out, summary.problems = (
-        report["fixed"],
-        report["left_out"],
-        report["problems"],
-    )
+    summary.fixed, summary.left_out, summary.problems = report["fixed"], report["left_out"], report["problems"]
     summary.histogram = Counter(dict(enumerate(report["budget_used"])))
     summary.seconds, summary.cursors = report["seconds"], report["cursors"]
     summary.ahead, summary.merged = report.get("ahead", {}), report.get("merged", [])

@@ -49,8 +49,13 @@ def details(finding: Finding, folder: Path | None) -> list[tuple[str, str]]:
     if finding.triggers is not None:
         reach = f" (calls like it in {finding.models} of the corpus' models)" if finding.models else ""
         rows.append(("triggers", triggers.describe(finding.triggers) + reach))
-    rows += [("blame", finding.place)] * bool(finding.blame) + [("link", finding.link)] * bool(finding.link)
-    rows += [("cause", finding.cause)] * bool(finding.cause) + [("also", ", ".join(finding.also))] * bool(finding.also)
+    facts = {
+        "blame": finding.blame and overview.place(vars(finding)),
+        "link": finding.link,
+        "cause": finding.cause,
+        "also": ", ".join(finding.also),
+    }
+    rows += [(label, fact) for label, fact in facts.items() if fact]
     if folder is not None and finding.files:
         rows.append(("reproduce", f"python {folder / reproducer.SCRIPT}"))
     rows += [("note", note) for note in (*finding.verdict.notes, finding.caveat) if note]

@@ -6,14 +6,28 @@ from difftest.core import triggers
 from difftest.core.finding import Finding
 from difftest.report import findings, reproducer
 
-_TRACKERS = {"ONNX Runtime": "microsoft/onnxruntime", "the exporter's": "microsoft/onnxscript"}
+HEADLINES = {
+    "value": "wrong result",
+    "nonfinite": "a NaN or infinity is gained or lost",
+    "dtype": "wrong dtype",
+    "shape": "wrong shape",
+    "mutation": "an input is not left as eager leaves it",
+    "alias": "memory is not shared as in eager",
+    "memory": "it touches memory outside its inputs",
+    "gradient": "wrong gradient",
+    "nondeterminism": "the result depends on an earlier call",
+    "error": "an error on a valid call",
+    "crash": "a crash on a valid call",
+    "hang": "a hang on a valid call",
+}
 
 
 def tracker(finding: Finding) -> str:
     if " or " not in finding.blame:
-        for start, name in _TRACKERS.items():
-            if finding.blame.startswith(start) or (start == "ONNX Runtime" and finding.blame.endswith("Provider")):
-                return name
+        if finding.blame.startswith("ONNX Runtime") or finding.blame.endswith("Provider"):
+            return "microsoft/onnxruntime"
+        if finding.blame.startswith("the exporter's"):
+            return "microsoft/onnxscript"
     return str(finding.setup.get("tracker", ""))
 
 
@@ -34,22 +48,7 @@ def draft(finding: Finding) -> str:
     if others := [name for name in finding.files if name not in scripts]:
         lines += [f"Attach: {', '.join(others)}.", ""]
     if finding.verdict.accuracy:
-        lines += [
-            "## Against float64",
-            "",
-            "The largest error in ulps, and the most that rounding could explain:",
-            "",
-        ]
-        lines += [f"| | {finding.backend} | eager | budget |", "| --- | --- | --- | --- |"]
-        lines += [
-            f"| {row.label} | {row.backend_ulps:.3g} | {row.eager_ulps:.3g} | {row.budget_ulps:.3g} |"
-            for row in finding.verdict.accuracy
-        ]
-        lines += [
-            "",
-            "The budget already allows any order of summation, wider intermediates and any index among ties.",
-            "",
-        ]
+        lines += _accuracy(finding)
     facts = {
         "Triggers": "" if finding.triggers is None else triggers.describe(finding.triggers),
         "Blame": finding.blame and f"{finding.blame}, found by switching off one layer at a time",
@@ -66,17 +65,20 @@ def draft(finding: Finding) -> str:
     return "\n".join(lines) + "\n"
 
 
-HEADLINES = {
-    "value": "wrong result",
-    "nonfinite": "a NaN or infinity is gained or lost",
-    "dtype": "wrong dtype",
-    "shape": "wrong shape",
-    "mutation": "an input is not left as eager leaves it",
-    "alias": "memory is not shared as in eager",
-    "memory": "it touches memory outside its inputs",
-    "gradient": "wrong gradient",
-    "nondeterminism": "the result depends on an earlier call",
-    "error": "an error on a valid call",
-    "crash": "a crash on a valid call",
-    "hang": "a hang on a valid call",
-}
+def _accuracy(finding: Finding) -> list[str]:
+    rows = [
+        f"| {row.label} | {row.backend_ulps:.3g} | {row.eager_ulps:.3g} | {row.budget_ulps:.3g} |"
+        for row in finding.verdict.accuracy
+    ]
+    return [
+        "## Against float64",
+        "",
+        "The largest error in ulps, and the most that rounding could explain:",
+        "",
+        f"| | {finding.backend} | eager | budget |",
+        "| --- | --- | --- | --- |",
+        *rows,
+        "",
+        "The budget already allows any order of summation, wider intermediates and any index among ties.",
+        "",
+    ]

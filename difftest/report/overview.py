@@ -1,6 +1,5 @@
 """What the HTML, JUnit and Markdown reports all say of a campaign, from the data of its `report.json`."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -70,7 +69,7 @@ def backends(report: Report) -> list[dict[str, Any]]:
     for backend in report["backends"]:
         rows = [row for row in report["operators"] if row["backend"] == backend["name"]]
         sums = {key: sum(row[key] for row in rows) for key in report["totals"]}
-        news = Counter(row["backend"] for row in new(report))[backend["name"]]
+        news = sum(row["backend"] == backend["name"] for row in new(report))
         programs = next((row for row in report["programs"] if row["backend"] == backend["name"]), None)
         judged_ops = sum(bool(judged(row)) for row in rows)
         found.append(backend | sums | {"judged_ops": judged_ops, "new": news, "programs": programs})
@@ -84,6 +83,10 @@ def leeway(report: Report) -> str:
         return "" if value is True else str(value)
 
     return "; ".join(f"{key} {show(value)}".strip() for key, value in report["settings"]["leeway"].items())
+
+
+def place(finding: Row) -> str:
+    return ": ".join(filter(None, (finding["blame"], finding["site"])))
 
 
 def standing(finding: Row) -> list[str]:

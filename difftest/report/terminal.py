@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from rich.console import Console, Group, RenderableType
@@ -13,9 +14,10 @@ from rich.text import Text
 from difftest.core.case import PROGRAMS
 from difftest.core.finding import Finding
 from difftest.core.leeway import Leeway
-from difftest.core.summary import Event, Finished, Found, Progress, Summary, Tally
+from difftest.core.summary import BackendInfo, Event, Finished, Found, Progress, Summary, Tally
 from difftest.core.verdict import STATUSES
 from difftest.report import findings
+from difftest.report.overview import count
 
 # The rest get a line each, and then a count; all are in the report.
 _MOST_IN_FULL = 10
@@ -89,11 +91,7 @@ def _table(summary: Summary, by_operator: bool) -> RenderableType:
         for op in own if by_operator else ():
             add(backend.name, op, [own[op]])
         if not by_operator or not own:
-            add(
-                backend.name,
-                f"{sum(bool(t.judged) for t in own.values())}/{len(backend.ops)}",
-                list(own.values()),
-            )
+            add(backend.name, f"{sum(bool(t.judged) for t in own.values())}/{len(backend.ops)}", list(own.values()))
         if programs:
             add(backend.name, PROGRAMS, [programs])
     return table
@@ -127,7 +125,7 @@ def show(summary: Summary, console: Console, folder: Path) -> None:
     for name in summary.fixed:
         console.print(Text.assemble(("fixed ", "bold green"), name), soft_wrap=True)
     known = len(summary.findings) - len(new)
-    verdict = f"{len(new)} new finding{'s' * (len(new) != 1)}" + f", {known} known" * bool(known)
+    verdict = count(len(new), "new finding") + f", {known} known" * bool(known)
     verdict += f", {len(summary.fixed)} fixed" * bool(summary.fixed)
     unsure = summary.silent_backends() or summary.problems or summary.stopped
     style = "bold red" if new or unsure or summary.no_longer_judged else "bold green"
@@ -136,29 +134,12 @@ def show(summary: Summary, console: Console, folder: Path) -> None:
 
 def remarks(summary: Summary) -> list[str]:
     """Whatever keeps a result from meaning all that it seems to."""
-    lines = [f"Stopped early: {summary.stopped}.{' --resume carries on.' * (not summary.merged)}"] * bool(
-        summary.stopped
-    )
+    lines = []
+    if summary.stopped:
+        lines.append(f"Stopped early: {summary.stopped}." + " --resume carries on." * (not summary.merged))
     lines += [f"Leeway: {Leeway.of(**summary.settings['leeway'])}"] if summary.settings.get("leeway") else []
     for backend in summary.backends:
-        own = {op: tally for (op, name), tally in summary.tallies.items() if name == backend.name}
-        lines += [f"{backend.name}: {note}" for note in backend.notes]
-        if backend.not_tested:
-            lines.append(f"{backend.name}: not tested, since it cannot show them: {', '.join(backend.not_tested)}")
-        if handed := sum("handed to ATen" in tally.notes for tally in own.values()):
-            lines.append(
-                f"{backend.name}: {handed} operator{'s' * (handed > 1)} ran, at least in part, as ATen's own kernels"
-            )
-        if dynamic := sum(tally.dynamic_builds for tally in own.values()):
-            lines.append(f"{backend.name}: {dynamic:,} builds each served two or more sizes")
-        if unjudged := sum(
-            n for tally in own.values() for note, n in tally.notes.items() if "difftest could not" in note
-        ):
-            lines.append(f"{backend.name}: difftest failed to judge {unjudged} checks; report.json has the errors")
-        if backend.name in summary.silent_backends():
-            reasons = sum((tally.notes for tally in own.values()), Counter[str]()).most_common(1)
-            why = reasons[0][0] if reasons else "No check finished in the time given."
-            lines.append(f"{backend.name}: nothing was judged. {why}")
+        lines += [f"{backend.name}: {remark}" for remark in _remarks_on(backend, summary)]
     lost = [
         f"No longer judged: {row['op']} in {row['dtype']} on {row['backend']} ({row['why']})"
         for row in summary.no_longer_judged
@@ -173,3 +154,22 @@ def remarks(summary: Summary) -> list[str]:
             f"difftest itself failed {len(summary.problems)} time(s); please report this:\n{summary.problems[0]}"
         )
     return lines
+
+
+def _remarks_on(backend: BackendInfo, summary: Summary) -> Iterator[str]:
+    own = [tally for (_, name), tally in summary.tallies.items() if name == backend.name]
+    notes = Counter[str]()
+    for tally in own:
+        notes.update(tally.notes)
+    yield from backend.notes
+    if backend.not_tested:
+        yield f"not tested, since it cannot show them: {', '.join(backend.not_tested)}"
+    if handed := sum("handed to ATen" in tally.notes for tally in own):
+        yield f"{count(handed, 'operator')} ran, at least in part, as ATen's own kernels"
+    if dynamic := sum(tally.dynamic_builds for tally in own):
+        yield f"{dynamic:,} builds each served two or more sizes"
+    if unjudged := sum(times for note, times in notes.items() if "difftest could not" in note):
+        yield f"difftest failed to judge {unjudged} checks; report.json has the errors"
+    if backend.name in summary.silent_backends():
+        why = notes.most_common(1)[0][0] if notes else "No check finished in the time given."
+        yield f"nothing was judged. {why}"

@@ -101,6 +101,13 @@ def test_an_incomplete_campaign_never_reads_as_clean(mixed):
         assert "Nothing new, but incomplete" in text and "interrupted by SIGTERM" in text
 
 
+@pytest.mark.parametrize(("site", "shown"), [("", "Inductor"), ("a cache", "Inductor: a cache")])
+def test_the_page_gives_the_site_with_the_blame(mixed, site, shown):
+    report = mixed.report()
+    report["findings"][0] |= {"blame": "Inductor", "site": site}
+    assert f"<dt>blame</dt><dd>{shown}</dd>" in page.render(report, mixed.folder / "out")
+
+
 def test_the_picture_puts_each_error_where_it_lies(mixed):
     small = charts.heat([0, 0, 0.5, 0, 0, 200], [2, 3])
     assert small.columns == 3 and [shade for shade, _ in small.cells] == [0, 0, 1, 0, 0, 4]
