@@ -128,7 +128,9 @@ def _integers(value_class: str, o: _Order) -> NDArray[np.generic]:
         return between(-reach, -1) if least else between(most - reach, most)
     if value_class in ("ties", "zeros", "tiny", "subnormal", "tiny-variance"):
         return between(-1, 2)
-    if value_class in ("extremes", "inf", "special"):
+    if value_class == "special":
+        return o.rng.choice(np.array((least, most, 0, 1, -1 if least else 2), dtype=np.int64), o.count)
+    if value_class in ("extremes", "inf"):
         return o.sprinkle((least, most, least + 1, most - 1, -1 if least else 1), between(-2, 2))
     if value_class in ("large-mean", "exp-range"):  # past what a float16, float32 or float64 holds exactly
         edge = int(o.choose([edge for edge in (64, 2**11, 2**24, 2**53) if edge < most][-2:]))
@@ -165,7 +167,8 @@ def fill(case: Case, recipe: Recipe) -> Values:
     numbers = [leaf for call in case.calls for leaf in call.leaves() if type(leaf) in (int, float)]
     scalars = [number for number in numbers if math.isfinite(number)] or [0, 1]
     count = len(case.inputs)
-    chosen = rng.random(count) < (1.0 if rng.random() < 0.4 else 0.3)
+    # Special values go wrong in pairs, as inf - inf does.
+    chosen = rng.random(count) < (1.0 if rng.random() < (0.75 if recipe.value_class == "special" else 0.4) else 0.3)
     if count:
         chosen[rng.integers(count)] = True
     values = tuple(

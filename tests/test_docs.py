@@ -1,29 +1,41 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import contextlib
 import re
+import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 from difftest.engine import stored
 from difftest.report import ledger
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WHOLE_EXAMPLES = [
-    pytest.param(code, id=f"{page.stem}-{index}")
-    for page in PAGES
-    if page.stem in ("README", "architecture", "backends", "models", "reference")
-    for index, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    if "import difftest" in code
-]
+
+
+def examples_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("code", WHOLE_EXAMPLES)
-def test_an_example_runs(code, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", filter(examples_of, PAGES), ids=lambda page: page.name)
+def test_a_pages_examples_run_in_turn(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile(code, "example.py", "exec"), {"__name__": "example"})
+    # The files and the model that the examples take to be the reader's own.
+    for name in ("swiglu.cu", "bindings.cpp", "kernels.cu"):
+        shutil.copy(ROOT / "examples" / "swiglu.cu", name)
+    scope = {"__name__": "example", "__file__": str(tmp_path / "example.py"), "net": torch.nn.Embedding(1000, 4)}
+    for code in examples_of(page):
+        if code.startswith("@rule"):  # a rule cannot be entered twice
+            assert any(code in file.read_text() for file in (ROOT / "strategies" / "ops").glob("*.py"))
+        elif "tested = torch.compile" in code:  # a reproducer, which passes once upstream mends the bug
+            with contextlib.suppress(AssertionError):
+                exec(code, scope)
+            assert scope["actual"].shape == scope["expected"].shape
+        else:
+            exec(compile(code, scope["__file__"], "exec"), scope)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,6 +19,8 @@ from difftest.semantics import operators
 
 # What a case's function takes at one step: its input tensors, then its scalars.
 Arguments = Sequence[Any]
+# Does a piece of eager work as a backend would, without building. Raises `DidNotRun` if it was all plain eager.
+Imitation = Callable[[Callable[[], Any]], Any]
 # Shortcuts that torch may take on CUDA unless told not to. Left on, they would be blamed on the backend.
 CUDA_SHORTCUTS = (
     (torch.backends.cuda.matmul, "allow_tf32"),
@@ -119,7 +121,7 @@ class Backend:
     packages: Collection[str] = ()
     # Where its bugs are reported.
     tracker = ""
-    # Names of `layers` that depart from eager on purpose. A program that fails only with one of them is no bug.
+    # The `layers` and sites that depart from eager on purpose. A failure that is placed at one of them is no bug.
     deliberate: Collection[str] = ()
 
     @classmethod
@@ -162,6 +164,10 @@ class Backend:
     def build_alone(self, job: Job, device: torch.device) -> Build:
         """One case as a user would build it, where `build` takes a short cut. Findings are confirmed on this."""
         return self.build([job], device)
+
+    def imitation(self) -> Imitation | None:
+        """A cheap likeness of it on the CPU. It only picks the cases that are built, so it need not be faithful."""
+        return None
 
     def declines(self, error: BaseException) -> bool:
         """Whether this error says "unsupported", as against being a failure."""

@@ -1,4 +1,4 @@
-"""torch.compile. The private parts of Dynamo and Inductor that difftest uses are all here."""
+"""torch.compile. The private parts of Dynamo and Inductor that difftest uses are here, and in `compiled_*`."""
 
 import contextlib
 import importlib.util
@@ -12,7 +12,18 @@ from typing import Any
 import torch
 
 from difftest.backends import compiled_batch
-from difftest.backends.base import Arguments, Backend, Build, DidNotRun, Growing, Job, NeedsRebuild, Script, causes
+from difftest.backends.base import (
+    Arguments,
+    Backend,
+    Build,
+    DidNotRun,
+    Growing,
+    Imitation,
+    Job,
+    NeedsRebuild,
+    Script,
+    causes,
+)
 from difftest.core import dtypes, internals, loading, source, tensors
 from difftest.core.case import Case
 from difftest.core.errors import UsageError, unknown
@@ -95,6 +106,15 @@ class Compiled(Backend):
 
     def build_alone(self, job: Job, device: torch.device) -> Build:
         return _Graph(self, [job], device)
+
+    def imitation(self) -> Imitation | None:
+        if self.backend != "inductor" or self.dynamic or self.autocast:
+            return None
+        try:
+            from difftest.backends import compiled_imitation
+        except ImportError:  # Inductor's insides have moved; cases are then picked for their novelty alone
+            return None
+        return compiled_imitation.Inductor().run
 
     def declines(self, error: BaseException) -> bool:
         # Without `fullgraph` these are graph breaks: the call would run in eager and prove nothing.

@@ -22,7 +22,7 @@ from difftest.core.errors import UsageError
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
 _INCLUDE_FLAG = re.compile(r"(?:^|\s)(?:-I|-isystem|-iquote)\s*(\S+)")
 # Variables that change what the compilers make of the same sources.
-_VARIABLES = ("CXX", "CC", "CPATH", "CUDA_HOME", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_VARIABLES = ("CXX", "CC", "CPATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 # ninja's progress, and the commands that it echoes, which run to a screenful each.
 _NOISE = re.compile(r"\[\d+/\d+\] |FAILED: |ninja: |.*-DTORCH_EXTENSION_NAME=|.*No CUDA runtime is found")
 _MOST_LINES = 60
@@ -67,7 +67,7 @@ class Recipe:
             (self.extra_cflags, self.extra_cuda_cflags, self.extra_ldflags),
             (str(torch.__version__), torch.version.git_version, sysconfig.get_config_var("SOABI")),
             [os.environ.get(variable) for variable in _VARIABLES],
-            self.cuda and toolchain.architectures(),
+            self.cuda and (toolchain.architectures(), toolchain.cuda_home()),
         )
         stem = re.sub(r"\W|^(?=\d)", "_", self.label, flags=re.ASCII)
         return f"{stem}_{hashlib.sha256(repr(setting).encode()).hexdigest()[:12]}"

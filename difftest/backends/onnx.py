@@ -21,6 +21,7 @@ class Onnx(Backend):
 
     packages = ("onnx", "onnxscript", "onnxruntime", "onnxruntime-gpu")
     tracker = "pytorch/pytorch"
+    deliberate = (onnx_sites.ATTRIBUTE,)
 
     def __init__(
         self,

@@ -14,7 +14,9 @@ from difftest.backends.onnx_runtime import CPU, Session
 from difftest.core import dtypes, tensors
 from difftest.core.case import Call, ResultRef
 from difftest.core.verdict import Evidence
+from difftest.semantics import operators
 
+ATTRIBUTE = "an attribute, which ONNX defines to be a float32"
 Arguments = Sequence[torch.Tensor]
 # ONNX Runtime can switch these off by name, but cannot list them. It ignores a name that it lacks.
 _TRANSFORMERS = """
@@ -101,10 +103,16 @@ def narrow_number(model: Any, job: Job, evidence: Evidence) -> str:
     held = onnx_reference.every_value(model, job.example())
     narrow = {name for name, value in held.items() if getattr(value, "dtype", None) == "float32"}
     computed = {name for node in model.graph.node if node.input for name in node.output}
-    numbers = [abs(leaf) for call in job.case.calls for leaf in call.leaves() if type(leaf) in (int, float)]
+    given = (operators.with_defaults(call).leaves() for call in job.case.calls)
+    numbers = [abs(leaf) for leaves in given for leaf in leaves if type(leaf) in (int, float)]
     one_rounding = dtypes.unit(torch.float32) * max([abs(evidence.expected), 1, *numbers])
     slight = abs(evidence.actual - evidence.expected) <= _ULPS * one_rounding
-    return "a number that is held in float32" if narrow and not narrow & computed and slight else ""
+    if not slight or narrow & computed:
+        return ""
+    attributes = (one.f for node in model.graph.node for one in node.attribute if one.type == one.FLOAT)
+    if any(0 < abs(abs(held) - number) <= number * 2**-23 for held in attributes for number in numbers):
+        return ATTRIBUTE
+    return "a number that is held in float32" if narrow else ""
 
 
 def lost_cast(export: Callable[[Job], Any], job: Job, position: int) -> str:

@@ -94,19 +94,6 @@ class Finding:
         """Whether it explains the other's own case."""
         return self.explains(other.backend, other.stem, other.verdict, other.features)
 
-    def shares_site(self, other: "Finding") -> bool:
-        """Whether two reduced findings go wrong at one site in one way, whatever their operators."""
-        near = static(self.backend) == static(other.backend) and same_kind(self.kind, other.kind)
-        if not (near and self.site and self.site == other.site):
-            return False
-        if self.kind == "error":
-            return bool(self.verdict.evidence.actual == other.verdict.evidence.actual)
-        return _needs(self.features) == _needs(other.features)
-
-    @property
-    def place(self) -> str:
-        return f"{self.blame}: {self.site}" if self.site else self.blame
-
     @property
     def severity(self) -> str:
         silent = "loud" if self.kind == "error" else "fatal" if self.kind in LOUD else "silent"
@@ -142,12 +129,6 @@ def unusual(features: Features) -> bool:
     return (
         extreme or any(features.get(name) for name in flags) or str(features["dtype"]).startswith(("complex", "float8"))
     )
-
-
-def _needs(features: Features) -> tuple[object, ...]:
-    """What reducing would have taken away if it could."""
-    group = next((name for name in ("float8", "float", "complex") if name in str(features["dtype"])), "exact")
-    return group, *(bool(features.get(name)) for name in ("a NaN", "an infinity", "an empty input"))
 
 
 def urgency(verdict: Verdict, features: Features) -> tuple[bool, bool, bool]:

@@ -1,5 +1,6 @@
 """Triggers: what a check must be like for one cause to make it fail."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -59,6 +60,22 @@ def learn(failing: Sequence[Features], passing: Iterable[Features]) -> tuple[Tri
                 found[name, trigger.test] = trigger
                 break
     return tuple(found.values())
+
+
+def join(ours: Sequence[Trigger], theirs: Sequence[Trigger]) -> tuple[Trigger, ...]:
+    """The most that both say: whatever meets either meets these."""
+    found = []
+    for a, b in itertools.product(ours, theirs):
+        if (a.feature, a.test) != (b.feature, b.test):
+            continue
+        if a.test in (">=", "<="):
+            values = [(min if a.test == ">=" else max)(a.values[0], b.values[0], key=float)]
+        elif a.test == "in" and not isinstance(a.values[0], bool):
+            values = [*dict.fromkeys((*a.values, *b.values))]
+        else:
+            values = [value for value in a.values if value in b.values]
+        found += [Trigger(a.feature, a.test, tuple(values))] if values else []
+    return tuple(found)
 
 
 def _separating(name: str, passed: str | bool | float, failed: Sequence[str | bool | float]) -> Trigger | None:

@@ -53,7 +53,7 @@ class Bench:
         self, items: Sequence[Trial | Ticket], alone: bool = False, layer: int | None = None
     ) -> Generator[tuple[int, Result], None, None]:
         """Each item's index and result. A ticket that stands for no case has none."""
-        if self.traits.batch > 1 and any(isinstance(item, Ticket) and item.unsettled for item in items):
+        if any(isinstance(item, Ticket) and item.unsettled for item in items):
             with contextlib.suppress(Died):  # the ticket at fault is found out below
                 items = self.ask("choose", items)
         groups, hangs = [list(range(len(items)))], list[str]()

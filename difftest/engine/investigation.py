@@ -91,11 +91,15 @@ def reduce(bench: Bench, lead: Lead, isolated: bool = False) -> Finding:
             finding = replace(finding, triggers=search.learn())
         finding = replace(finding, models=bench.ask("models", finding.op, finding.triggers)[0])
         finding = replace(finding, blame=_blame(bench, search, finding))
-        if finding.blame in bench.description["deliberate"]:
-            finding = replace(finding, known=True, cause=f"{INTENDED}{finding.blame}")
-        finding = _proved(bench, finding, run=True)
-        finding = replace(finding, site=bench.ask("site", finding)[0])
+        finding = _proved(bench, _excused(bench, finding, finding.blame), run=True)
+        site = bench.ask("site", finding)[0]
+        finding = _excused(bench, replace(finding, site=site), site)
     return finding
+
+
+def _excused(bench: Bench, finding: Finding, place: str) -> Finding:
+    deliberate = place in bench.description["deliberate"]
+    return replace(finding, known=True, cause=f"{INTENDED}{place}") if deliberate else finding
 
 
 def _settle(bench: Bench, search: Reducer, warmed: bool, quick: bool = False) -> bool:

@@ -11,10 +11,11 @@ from difftest.backends.base import Backend
 from difftest.core.case import Case
 from difftest.core.finding import Finding, kin
 from difftest.core.leeway import Leeway
-from difftest.core.triggers import Trigger
+from difftest.core.triggers import Features, Trigger
 from difftest.core.verdict import Verdict
 from difftest.engine import devices, failures, proofs, samples, sites
 from difftest.engine.examiner import Examiner, as_built
+from difftest.engine.scouting import Scout
 from difftest.engine.slate import Slate, Stage
 from difftest.engine.tickets import Booth, Ticket
 from difftest.engine.trials import Failure, Result, Trial, calls_of
@@ -46,7 +47,9 @@ class Lab:
         self.setup = {"device": str(device), "leeway": leeway.to_json()} | (setup or {})
         self._generator = functools.cache(lambda op: _narrowed(generator(op), backend))
         self._examiner = Examiner(backend, device, leeway, Slate())
-        self._booth = Booth(self._generator, backend.traits, seed)
+        imitation = backend.imitation()
+        self._scout = Scout(imitation, leeway) if imitation else None
+        self._booth = Booth(self._generator, backend.traits, seed, self._scout)
         self._supervised = False
 
     def supervise(self, slate: Slate) -> None:
@@ -65,9 +68,9 @@ class Lab:
     def avoid(self, stale: dict[str, list[tuple[Trigger, ...]]]) -> Iterator[None]:
         """Spend less on signatures that meet these triggers, which are by an operator's kin."""
 
-        def explained(call: Case) -> bool:
+        def explained(call: Case, found: Features | None = None) -> bool:
             lists = stale.get(kin(operators.stem(call.ops[0])), ())
-            found = features.of_signature(call) if lists else {}
+            found = found or (features.of_signature(call) if lists else {})
             return any(all(t.feature in found and t.holds(found) for t in triggers) for triggers in lists)
 
         def meets(drawn: Drawn) -> bool:
@@ -75,6 +78,8 @@ class Lab:
             return any(map(explained, drawn.parts or [drawn.case])) or any(map(self._examiner.refuses, drawn.parts))
 
         self._booth.stale = meets
+        if self._scout:
+            self._scout.explained = explained
         yield None
 
     def examine(self, items: Sequence[Trial | Ticket], alone: bool, layer: int | None) -> Iterator[tuple[int, Result]]:

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
+from difftest.core import triggers
 from difftest.core.finding import Finding, kin, static
 from difftest.core.summary import Event, Found, Merged, Summary
 from difftest.core.triggers import Trigger
+from difftest.engine import causes
 
 
 class Register:
     def __init__(self, summary: Summary, known: Sequence[Finding], emit: Callable[[Event], None]) -> None:
         self.summary, self._emit = summary, emit
         self._by_stem: dict[tuple[str, str], dict[str, Finding]] = {}
-        # A finding that was merged for its site stays among those, since its triggers tell its operator's failures.
+        # One that was merged into another operator's stays on its shelf, since its triggers tell its own failures.
         self._merged_into: dict[str, Finding] = {}
         for finding in (*(replace(one, known=True, hits=0) for one in known), *summary.findings.values()):
             self._shelf(finding)[finding.id] = finding
@@ -75,7 +77,7 @@ class Register:
         if twin := self._twin(finding):
             self._merge(finding, twin)
             return twin
-        neighbour = self._at_its_site(finding)
+        neighbour = self._sharing_its_cause(finding)
         self.publish(finding)  # even one that is merged next keeps its reproducer
         if neighbour:
             self._merge(finding, neighbour)
@@ -100,7 +102,7 @@ class Register:
         while finding.id in self.summary.findings:  # an id stands for a case, which two causes can share
             count += 1
             finding = replace(finding, id=f"{name}-{count}")
-        if (twin := twin or self._twin(finding) or self._at_its_site(finding)) is None:
+        if (twin := twin or self._twin(finding) or self._sharing_its_cause(finding)) is None:
             self.publish(finding)
             return finding
         twin.seconds_to_find = min(twin.seconds_to_find, finding.seconds_to_find)
@@ -127,17 +129,19 @@ class Register:
             if other.known or other.blame != finding.blame or finding.triggers is None:
                 continue
             if finding.kind == "error" and other.resembles(finding.backend, finding.stem, finding.verdict):
-                other.triggers = tuple(trigger for trigger in other.triggers if trigger in finding.triggers)
+                other.triggers = triggers.join(other.triggers, finding.triggers)
                 return self._standing_for(other)
             if other.backend == finding.backend and finding.covers(other):
                 other.triggers = finding.triggers
                 return self._standing_for(other)
+            if causes.variants(other, finding):
+                other.triggers = _widened(other, finding)
+                return self._standing_for(other)
         return None
 
-    def _at_its_site(self, finding: Finding) -> Finding | None:
-        return next(
-            (self._standing_for(one) for one in self if one.id != finding.id and one.shares_site(finding)), None
-        )
+    def _sharing_its_cause(self, finding: Finding) -> Finding | None:
+        others = (one for one in self if one.id != finding.id and causes.shared(one, finding))
+        return next(map(self._standing_for, others), None)
 
     def _merge(self, duplicate: Finding, into: Finding) -> None:
         self._merged_into |= {name: into for name, one in self._merged_into.items() if one is duplicate}
@@ -148,3 +152,10 @@ class Register:
         into.duplicates = [*into.duplicates, duplicate.id, *duplicate.duplicates]
         self.met(into, duplicate.backend, duplicate.ops)
         self._emit(Merged(duplicate, into))
+
+
+def _widened(kept: Finding, variant: Finding) -> tuple[Trigger, ...]:
+    """Where little is left of the triggers, they must still not take in what only a NaN or an infinity shows."""
+    joined = triggers.join(kept.triggers or (), variant.triggers or ())
+    finite = Trigger("a NaN or infinity", "in", (False,))
+    return (*joined, finite) if finite not in joined and finite.holds(kept.features) else joined

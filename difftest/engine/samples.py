@@ -15,12 +15,15 @@ from difftest.strategies import values
 from difftest.strategies.generators import Drawn
 from difftest.strategies.values import Recipe
 
+_ROOM_FOR_SPECIAL = 8  # one in so many value sets can be spared for the edges of the dtype
 _MODERATE = 64.0  # the largest magnitude at which gradients are compared on values that no recipe made
 
 
 def recipes(rng: random.Random, count: int) -> list[Recipe]:
     """The first is ordinary, so that a fault that needs nothing special is reported as such."""
     classes = ["ordinary", *rng.sample(values.POOL * (count // len(values.POOL) + 1), count - 1)]
+    if count >= _ROOM_FOR_SPECIAL and "special" not in classes:
+        classes[-1] = "special"
     return [Recipe(value_class, rng.getrandbits(32)) for value_class in classes]
 
 

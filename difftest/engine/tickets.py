@@ -2,22 +2,25 @@
 
 import itertools
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from difftest.core.case import PROGRAMS
 from difftest.core.traits import Traits
-from difftest.engine import samples
+from difftest.engine import novelty, samples
+from difftest.engine.scouting import Scout
 from difftest.engine.trials import Trial
-from difftest.semantics import features
 from difftest.strategies import steps
 from difftest.strategies.choices import Rejected
 from difftest.strategies.generators import Drawn, Generator
+from difftest.strategies.values import Recipe
 
 # An operator is taken to have no more signatures after this many draws in a row gave nothing new.
 _PATIENCE = 300
-# Where building is the cost, this many cases are drawn for each that is built.
-_CANDIDATES = 4
+# This many cases are drawn for each open ticket.
+_CANDIDATES = 6
+# A scout tries at most this many for each, and stops once `_CANDIDATES` in a row have nothing new.
+_MOST_SCOUTED = 64
 _STEPS = 32
 _WILD_STEPS = 4
 # One in this many cases is built alone, since batching changes fusion; a dynamic one then gets wild steps.
@@ -33,6 +36,7 @@ class Ticket:
     # "open": whatever seems most worth trying. "record": the corpus' record of that index, at its own size.
     mode: str = "counted"
     attempt: int | None = None  # which draw an open ticket came to stand for
+    suspect: Recipe | None = None  # values on which the scout saw it go wrong
 
     @property
     def unsettled(self) -> bool:
@@ -50,10 +54,13 @@ class _Stream:
 
 
 class Booth:
-    def __init__(self, generator: Callable[[str], Generator], traits: Traits, seed: int) -> None:
-        self._generator, self._traits, self._seed = generator, traits, seed
+    def __init__(
+        self, generator: Callable[[str], Generator], traits: Traits, seed: int, scout: Scout | None = None
+    ) -> None:
+        self._generator, self._traits, self._seed, self._scout = generator, traits, seed, scout
         self._streams: dict[str, _Stream] = {}
         self._tried: set[int] = set()
+        self._scouted: set[int] = set()
         # Says whether a signature would only meet a finding that is already there.
         self.stale: Callable[[Drawn], bool] = lambda drawn: False
 
@@ -82,8 +89,9 @@ class Booth:
         if not drawn.case.elements and length == 1:
             count = 1  # with no elements to fill, every value set is the same check
         # A step's first value set is the one most likely to be judged, so steps go round in turn.
-        checks = zip(itertools.cycle(range(length)), samples.recipes(rng, max(count, length)))
-        return Trial(drawn, list(checks), True, alone=alone)
+        checks = [*zip(itertools.cycle(range(length)), samples.recipes(rng, max(count, length)))]
+        checks[1:1] = [(0, ticket.suspect)] if ticket.suspect else []
+        return Trial(drawn, checks, True, alone=alone)
 
     def _draw(self, op: str, attempt: object) -> Drawn | None:
         try:
@@ -116,24 +124,29 @@ class Booth:
     def choose(self, ticket: Ticket) -> Ticket:
         """Settle an open ticket on the most promising of a few draws, so that any booth gives the same case."""
         draws = ((attempt, self._draw(ticket.op, (ticket.index, attempt))) for attempt in range(_PATIENCE))
-        candidates = dict(itertools.islice(((attempt, drawn) for attempt, drawn in draws if drawn), _CANDIDATES))
+        first, again = itertools.tee((attempt, drawn) for attempt, drawn in draws if drawn)
+        if self._scout and ticket.op != PROGRAMS and (suspected := self._scouting(self._scout, ticket, first)):
+            return suspected
+        candidates = dict(itertools.islice(again, _CANDIDATES))
         if not candidates:
             return ticket
-        best = max(candidates, key=lambda one: (not self.stale(candidates[one]), self._novelty(candidates[one])))
-        self._tried.update(self._combinations(candidates[best]))
+        combinations = {attempt: self._combinations(drawn) for attempt, drawn in candidates.items()}
+        best = max(candidates, key=lambda one: (not self.stale(candidates[one]), len(combinations[one] - self._tried)))
+        self._tried |= combinations[best]
         return replace(ticket, attempt=best)
 
-    def _novelty(self, drawn: Drawn) -> int:
-        return sum(combination not in self._tried for combination in self._combinations(drawn))
+    def _scouting(self, scout: Scout, ticket: Ticket, draws: Iterator[tuple[int, Drawn]]) -> Ticket | None:
+        rng, dull = random.Random(f"{self._seed} {ticket.op} {ticket.index} scout"), 0
+        for attempt, drawn in itertools.islice(draws, _MOST_SCOUTED):
+            if suspect := scout.suspects(drawn, rng):
+                return replace(ticket, attempt=attempt, suspect=suspect)
+            fresh = novelty.of_arguments(drawn.case) - self._scouted
+            self._scouted |= fresh
+            if (dull := 0 if fresh else dull + 1) == _CANDIDATES:
+                break
+        return None
 
-    def _combinations(self, drawn: Drawn) -> Sequence[int]:
-        """Each layout, argument and kind of size, alone and beside the dtype. For a program, its pairs of calls."""
+    def _combinations(self, drawn: Drawn) -> set[int]:
         if drawn.op == PROGRAMS:
-            return [hash(pair) for pair in itertools.pairwise(drawn.case.ops)][-2:]
-        found = features.of_signature(drawn.case if self._traits.strides else drawn.case.dense())
-        coarse = {name: value for name, value in found.items() if name != "elements"} | {
-            "length": float(found["length"]) >= 16
-        }
-        # An empty input shows only whether the call is taken, so it earns no more than that.
-        items = [("an empty input", True)] if found["an empty input"] else coarse.items()
-        return [hash((drawn.op, item, dtype)) for item in items for dtype in (None, found["dtype"])]
+            return novelty.of_program(drawn.case)
+        return novelty.of_call(drawn.case if self._traits.strides else drawn.case.dense())

@@ -168,6 +168,11 @@ class Marking(Replay):
             for item in odd:
                 mask = mask | item
             return [mask]
+        if entry.stem == "pow" and entry.args[1] in (0.5, -0.5):  # eager takes a square root, where C has a rule
+            base = self.read(entry.reads[0])
+            return [(base == -math.inf) | ((base == 0) & base.signbit())]
+        if entry.stem == "_prelu_kernel":  # zero is on either side
+            return [(self.read(entry.args[0]) == 0) & ~self.read(entry.args[1]).isfinite()]
         if entry.stem == "lerp":
             return [~functools.reduce(torch.logical_and, (self.read(view).isfinite() for view in operands))]
         if entry.stem == "convolution" and not entry.named["transposed"]:

@@ -8,9 +8,9 @@ import torch
 from difftest.core import dtypes
 from difftest.core.case import InputRef
 from difftest.core.strides import Shape
-from difftest.semantics import operators
 from difftest.strategies import layouts
 from difftest.strategies.draw import Arguments, Draw
+from difftest.strategies.operands import tensor_names
 from difftest.strategies.ops import neural
 from difftest.strategies.rules import rule
 
@@ -37,13 +37,9 @@ def _sizes(d: Draw, first: str, second: str, columns_at: int = -1) -> tuple[int,
     return rows, length, columns
 
 
-def _tensor_names(d: Draw) -> list[str]:
-    return [item.name for item in operators.parameters(d.op) if item.type == "Tensor" and not item.keyword_only]
-
-
 def _product(d: Draw, left: Shape, right: Shape, result: Shape) -> Arguments:
     """The two factors, and the addend if the operator has one."""
-    *addends, first, second = _tensor_names(d)
+    *addends, first, second = tensor_names(d)
     named = {first: d.tensor(first, left)}
     named[second] = d.twin(second, named[first], right)
     for name in addends:
@@ -55,7 +51,7 @@ def _product(d: Draw, left: Shape, right: Shape, result: Shape) -> Arguments:
 
 @rule("mm mm.out addmm addmm_ addmm.out bmm bmm.out baddbmm")
 def matrices(d: Draw) -> Arguments:
-    first, second = _tensor_names(d)[-2:]
+    first, second = tensor_names(d)[-2:]
     rows, length, columns = _sizes(d, first, second)
     batch = (neural.size_of(d, "batch", first, 0),) if d.stem.startswith("b") else ()
     return _product(d, (*batch, rows, length), (*batch, length, columns), (*batch, rows, columns))
@@ -63,7 +59,7 @@ def matrices(d: Draw) -> Arguments:
 
 @rule("mv addmv")
 def matrix_and_vector(d: Draw) -> Arguments:
-    matrix = _tensor_names(d)[-2]
+    matrix = tensor_names(d)[-2]
     length, rows = neural.size_of(d, "summed length", matrix, 1), neural.size_of(d, "rows", matrix, 0)
     return _product(d, (rows, length), (length,), (rows,))
 
@@ -150,7 +146,8 @@ def _scales_by_row() -> bool:
 def scaled_matrices(d: Draw) -> Arguments:
     first, second = _eight_bit_factors(d, d.other_dtype("mat2", dtypes.FLOAT8, 25))
     rows, columns = d[first].sizes[0], d[second].sizes[1]
-    scales = ((rows, 1), (1, columns)) if _scales_by_row() and d.flag("scaled by row", 25) else ((), ())
+    whole = d.pick("one scale's sizes", ((), (), (1,)))
+    scales = ((rows, 1), (1, columns)) if _scales_by_row() and d.flag("scaled by row", 25) else (whole, whole)
     result = d.pick("out_dtype", (torch.float32, torch.bfloat16, torch.bfloat16, torch.float16, None))
     narrow = result in (torch.bfloat16, torch.float16)
     return {

@@ -176,14 +176,14 @@ def masked_fill(d: Draw) -> Arguments:
         "self": operands.leading(d, "self", shape),
         "mask": d.tensor("mask", d.broadcast("mask", shape), torch.bool),
     }
-    return named | fill_value(d)
+    return named | _fill_value(d)
 
 
 @rule("fill.Scalar fill_.Scalar fill_.Tensor zero_")
 def fill(d: Draw) -> Arguments:
-    return unary(d) | (fill_value(d) if d.has("value") else {})
+    return unary(d) | (_fill_value(d) if d.has("value") else {})
 
 
-def fill_value(d: Draw) -> Arguments:
+def _fill_value(d: Draw) -> Arguments:
     is_number = operands.kind(d, "value") == "number"
     return {"value": operands.storable(d, "value") if is_number else d.tensor("value", ())}

@@ -4,7 +4,7 @@ import onnx
 import pytest
 import torch
 
-from difftest.backends import Job, onnx_runtime, onnx_sites
+from difftest.backends import Job, Onnx, onnx_runtime, onnx_sites
 from difftest.core.verdict import Evidence
 from difftest.engine import sites
 from difftest.strategies import examples
@@ -54,6 +54,12 @@ def test_a_slight_error_beside_a_float32_constant_is_put_down_to_it(constant, ac
     case, values = examples.case_of("aten.mul.Tensor", (torch.ones(2).double(), 0.1), {})
     evidence = Evidence("close", expected=0.1, actual=actual)
     assert bool(onnx_sites.narrow_number(model_of(body, "double"), Job(case, lambda: values), evidence)) == found
+
+
+def test_a_float_attribute_is_the_formats_limit_and_no_bug():
+    case, values = examples.case_of("aten.leaky_relu.default", (-torch.ones(2).double(), 0.1), {})
+    model, evidence = model_of("y = LeakyRelu<alpha = 0.1>(x)", "double"), Evidence(expected=-0.1, actual=-0.100000001)
+    assert onnx_sites.narrow_number(model, Job(case, lambda: values), evidence) in Onnx.deliberate
 
 
 @pytest.mark.parametrize(

@@ -182,3 +182,16 @@ def test_outputs_that_a_backend_leaves_out_do_not_shift_the_others():
         return x + 1, None, x + 2, x + 3
 
     assert status(with_a_gap, lambda x: (x + 1, x + 2, x + 3), torch.ones(2)) == "pass"
+
+
+@pytest.mark.parametrize(("exponent", "verdicts"), [(0.5, ("pass", "undecided")), (1.5, ("fail",))])
+def test_a_square_root_of_minus_infinity_may_follow_c(exponent, verdicts):
+    x = torch.tensor([-math.inf, 4.0])
+    other = math.inf if exponent == 0.5 else math.nan
+    assert status(lambda x: x**exponent, lambda x: torch.tensor([other, 4.0**exponent]), x) in verdicts
+
+
+def test_zero_is_on_either_side_of_prelu():
+    weight = torch.tensor([math.inf])
+    assert status(F.prelu, lambda x, _: x.clone(), torch.tensor([0.0, 2.0]), weight) != "fail"
+    assert status(F.prelu, lambda x, _: x.clone(), torch.tensor([-1.0, 2.0]), weight) == "fail"
