@@ -20,7 +20,7 @@ def examples_of(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(examples_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples_of, PAGES)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_turn(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The files and the model that the examples take to be the reader's own.

@@ -207,7 +207,7 @@ class Floats(Comparison):
             label,
             worst(self.actual),
             worst(self.eager()),
-            float((budget / ulp).masked_fill(~self.expected.isfinite(), 0).max()),
+            round(float((budget / ulp).masked_fill(~self.expected.isfinite(), 0).max()), 6),  # an exact one reads 0
         )
 
 
