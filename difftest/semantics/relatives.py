@@ -11,7 +11,7 @@ _GROUPS = """
     bitwise_left_shift bitwise_right_shift, bitwise_and bitwise_or bitwise_xor and__,
     logical_and logical_or logical_xor, eq ne lt le gt ge, var std var_mean,
     softmax log_softmax safe_softmax, scatter scatter_add scatter_reduce, tril triu, diagonal trace,
-    upsample_bilinear_aa upsample_bicubic_aa, upsample_linear upsample_bilinear upsample_trilinear,
+    upsample_bilinear_aa upsample_bicubic_aa, upsample_linear upsample_bilinear upsample_trilinear upsample_bicubic,
     upsample_nearest upsample_nearest_exact, pad reflection_pad replication_pad, conv conv_transpose,
     nll_loss nll_loss_nd, norm linalg_vector_norm,
     fft_fft fft_ifft fft_rfft fft_irfft fft_fftn fft_rfftn fft_c2c fft_c2r fft_r2c,

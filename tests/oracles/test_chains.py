@@ -195,3 +195,11 @@ def test_zero_is_on_either_side_of_prelu():
     weight = torch.tensor([math.inf])
     assert status(F.prelu, lambda x, _: x.clone(), torch.tensor([0.0, 2.0]), weight) != "fail"
     assert status(F.prelu, lambda x, _: x.clone(), torch.tensor([-1.0, 2.0]), weight) == "fail"
+
+
+def test_log_softmax_beside_infinity_may_be_its_limit():
+    def limit(x):
+        return x - x.logsumexp(0)
+
+    assert status(lambda x: x.log_softmax(0), limit, torch.tensor([1.0, math.inf])) != "fail"
+    assert status(lambda x: x.log_softmax(0), torch.zeros_like, torch.tensor([1.0, math.inf])) == "fail"
