@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+from difftest.core import dtypes
 from difftest.core.case import PROGRAMS
 from difftest.core.traits import Traits
 from difftest.engine import novelty, samples
@@ -136,15 +137,19 @@ class Booth:
         return replace(ticket, attempt=best)
 
     def _scouting(self, scout: Scout, ticket: Ticket, draws: Iterator[tuple[int, Drawn]]) -> Ticket | None:
+        """Where it sees several cases go wrong, the one that users are likeliest to meet."""
         rng, dull = random.Random(f"{self._seed} {ticket.op} {ticket.index} scout"), 0
+        found: dict[tuple[bool, bool], Ticket] = {}
         for attempt, drawn in itertools.islice(draws, _MOST_SCOUTED):
             if suspect := scout.suspects(drawn, rng):
-                return replace(ticket, attempt=attempt, suspect=suspect)
+                floats = any(item.dtype in dtypes.FLOATS for item in drawn.case.inputs)
+                rarity = (suspect.value_class != "ordinary", not floats)
+                found.setdefault(rarity, replace(ticket, attempt=attempt, suspect=suspect))
             fresh = novelty.of_arguments(drawn.case) - self._scouted
             self._scouted |= fresh
-            if (dull := 0 if fresh else dull + 1) == _CANDIDATES:
+            if (dull := 0 if fresh else dull + 1) == _CANDIDATES or (False, False) in found:
                 break
-        return None
+        return found[min(found)] if found else None
 
     def _combinations(self, drawn: Drawn) -> set[int]:
         if drawn.op == PROGRAMS:
