@@ -203,8 +203,8 @@ class Backend:
         """`single` says whether `fn` returns one value rather than a sequence."""
         raise NotImplementedError
 
-    def run_script(self, path: Path) -> None:
-        """Run a reproducer or an attached script where it is meant to run, and raise what it raises."""
+    def run_script(self, path: Path, case: Case) -> None:
+        """Run a case's reproducer, or an attached script, where it is meant to run, and raise what it raises."""
         runpy.run_path(str(path), run_name="__main__")
 
     def attachments(

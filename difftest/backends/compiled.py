@@ -171,9 +171,9 @@ class Compiled(Backend):
         wrapper = [f"def tested({', '.join(names)}):", *marks, f"    return compiled({', '.join(names)})", ""]
         return Script([*threads, f"compiled = {compiled}", "", *wrapper], imports)
 
-    def run_script(self, path: Path) -> None:
+    def run_script(self, path: Path, case: Case) -> None:
         with _cached_under(_start_afresh()):
-            super().run_script(path)
+            super().run_script(path, case)
 
     def keywords(self, cases: Sequence[Case]) -> dict[str, Any]:
         """For `torch.compile`. A user's own function may break the graph, as it does for them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -97,7 +98,7 @@ class Onnx(Backend):
             return onnx_sites.lost_cast(self._exporter.model, job, finding.verdict.evidence.position)
         if finding.blame == onnx_runtime.LAYER and finding.kind != "error":
             return onnx_sites.kernel(self._exporter.model(job), job.example())
-        if finding.blame == onnx_export.TRANSLATION and finding.kind == "value":
+        if finding.blame == onnx_export.TRANSLATION and finding.kind in ("value", "nonfinite"):
             return onnx_sites.narrow_number(plain.model(job), job, finding.verdict.evidence)
         return ""
 
@@ -108,6 +109,10 @@ class Onnx(Backend):
             lines.append(f"program.initialize_inference_session(lambda model: {session})")
         lines.append("tested = lambda *args: program(*args)[0]" if single else "tested = program")
         return Script(lines, [] if providers == [CPU] else ["import onnxruntime"])
+
+    def run_script(self, path: Path, case: Case) -> None:
+        with self._exporter.lent_tables(case):
+            super().run_script(path, case)
 
     def attachments(
         self, finding: Finding, job: Job, outputs: Sequence[torch.Tensor | None], device: torch.device

@@ -77,18 +77,22 @@ class Exporter:
             return error
 
     def one(self, job: Job) -> Exported:
-        """Through `torch.onnx.export`. Once the short cut has been taken, it is lent that one's tables."""
+        """Through `torch.onnx.export`."""
         _refuse(job)
         case, keywords = job.case, self._keywords(job.case)
         if any(symbolic := self._symbolic(case)):
             keywords["dynamic_shapes"] = (tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in symbolic),)
         example = tuple(tensors.snapshot(tensor) for tensor in job.example())
-        # A user's code may bring operators that the tables have not seen.
-        remember = _SHORT_CUT.is_set() and _is_aten(case)
-        with onnx_private.remembered_tables(self._opset(case)) if remember else contextlib.nullcontext():
+        with self.lent_tables(case):
             program: Any = torch.onnx.export(self._module(case), example, verbose=False, **keywords)
         traced = program.exported_program
         return self._exported(program.model_proto, traced.graph, traced.graph_signature.user_inputs)
+
+    def lent_tables(self, case: Case) -> contextlib.AbstractContextManager[None]:
+        """In here, `torch.onnx.export` of this case has the short cut's tables, once there are any."""
+        # A user's code may bring operators that the tables have not seen.
+        remember = _SHORT_CUT.is_set() and _is_aten(case)
+        return onnx_private.remembered_tables(self._opset(case)) if remember else contextlib.nullcontext()
 
     def script(self, case: Case) -> list[str]:
         """A reproducer's lines that bind `program` to the export of `fn`."""

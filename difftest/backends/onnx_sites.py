@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -106,8 +107,9 @@ def narrow_number(model: Any, job: Job, evidence: Evidence) -> str:
     given = (operators.with_defaults(call).leaves() for call in job.case.calls)
     numbers = [abs(leaf) for leaves in given for leaf in leaves if type(leaf) in (int, float)]
     one_rounding = dtypes.unit(torch.float32) * max([abs(evidence.expected), 1, *numbers])
-    slight = abs(evidence.actual - evidence.expected) <= _ULPS * one_rounding
-    if not slight or narrow & computed:
+    slight = abs(evidence.actual - evidence.expected) <= _ULPS * one_rounding < math.inf
+    overflowed = math.isinf(evidence.actual) and any(torch.finfo(torch.float32).max < n < math.inf for n in numbers)
+    if not (slight or overflowed) or narrow & computed:
         return ""
     attributes = (one.f for node in model.graph.node for one in node.attribute if one.type == one.FLOAT)
     if any(0 < abs(abs(held) - number) <= number * 2**-23 for held in attributes for number in numbers):

@@ -153,7 +153,7 @@ def _scripting(backend: Backend, probe: _Probe) -> None:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "repro.py")).write_text("\n".join(lines))
         try:
-            backend.run_script(path)
+            backend.run_script(path, case)
         except Exception as error:
             rule = f"a script binds `tested` to its version of `fn`, but this one gave {first_line(error)}"
             raise AssertionError(f"{backend.name} breaks the protocol: {rule}\n" + "\n".join(lines)) from error

@@ -92,7 +92,7 @@ class Python(Backend):
         script = self.backend.script(case, device, single)
         return replace(script, lines=[f"# It was seen under {self.executable}.", *script.lines])
 
-    def run_script(self, path: Path) -> None:
+    def run_script(self, path: Path, case: Case) -> None:
         interpreter.run_script(self.executable, path)
 
     def attachments(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 # What a check is like. Stored findings name features, so a feature never changes its name or meaning.
 Features = Mapping[str, str | bool | float]
-_WORDS = {"broadcasting": "inputs of different sizes"}
+_WORDS = {"broadcasting": "inputs of different sizes", "argument dtype": "the dtype argument"}
 _MOST_DTYPES = 5  # where more than these fail, it is shorter and safer to name those that pass
 
 

@@ -133,12 +133,13 @@ def _spellings(static: Case, finding: Finding, device: torch.device) -> dict[str
 
 
 def _fails(backend: Backend, files: dict[str, bytes], finding: Finding, script: str = reproducer.SCRIPT) -> bool:
+    assert finding.case is not None
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(content)
         try:
-            backend.run_script(Path(folder, script))
+            backend.run_script(Path(folder, script), finding.case)
         except Exception as error:
             if finding.kind == "error":
                 return bool(type(error).__name__ == finding.verdict.evidence.expected)

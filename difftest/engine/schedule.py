@@ -36,6 +36,8 @@ class Schedule:
 
     def __post_init__(self) -> None:
         self.ops = random.Random(self.seed).sample(sorted(self.ops), len(self.ops))
+        if self.cases is None and self.traits.dynamic:  # it meets its static form's bugs too, so it starts elsewhere
+            self.ops = self.ops[::-1]
         # One round: each operator, with programs in between.
         self._lap: list[tuple[str, int]] = []
         for place, op in enumerate(self.ops):

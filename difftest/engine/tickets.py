@@ -120,11 +120,15 @@ class Booth:
 
     def _open(self, ticket: Ticket) -> Drawn | None:
         attempts = range(_PATIENCE) if ticket.attempt is None else [ticket.attempt]
-        return next(filter(None, (self._draw(ticket.op, (ticket.index, attempt)) for attempt in attempts)), None)
+        return next(filter(None, (self._candidate(ticket, attempt) for attempt in attempts)), None)
+
+    def _candidate(self, ticket: Ticket, attempt: int) -> Drawn | None:
+        # A dynamic form that drew its static form's cases would find the same bugs at the same moment.
+        return self._draw(ticket.op, (ticket.index, attempt, *["dynamic"] * self._traits.dynamic))
 
     def choose(self, ticket: Ticket) -> Ticket:
         """Settle an open ticket on the most promising of a few draws, so that any booth gives the same case."""
-        draws = ((attempt, self._draw(ticket.op, (ticket.index, attempt))) for attempt in range(_PATIENCE))
+        draws = ((attempt, self._candidate(ticket, attempt)) for attempt in range(_PATIENCE))
         first, again = itertools.tee((attempt, drawn) for attempt, drawn in draws if drawn)
         if self._scout and ticket.op != PROGRAMS and (suspected := self._scouting(self._scout, ticket, first)):
             return suspected

@@ -56,6 +56,14 @@ def test_a_slight_error_beside_a_float32_constant_is_put_down_to_it(constant, ac
     assert bool(onnx_sites.narrow_number(model_of(body, "double"), Job(case, lambda: values), evidence)) == found
 
 
+@pytest.mark.parametrize(("number", "found"), [(1e300, True), (0.1, False)])
+def test_so_is_an_infinity_where_the_number_is_too_large_for_float32(number, found):
+    model = model_of("c = Constant<value = float {inf}>() wide = CastLike(c, x) y = Mul(x, wide)", "double")
+    case, values = examples.case_of("aten.mul.Tensor", (torch.ones(2).double(), number), {})
+    evidence = Evidence("close", expected=number, actual=torch.inf)
+    assert bool(onnx_sites.narrow_number(model, Job(case, lambda: values), evidence)) == found
+
+
 def test_a_float_attribute_is_the_formats_limit_and_no_bug():
     case, values = examples.case_of("aten.leaky_relu.default", (-torch.ones(2).double(), 0.1), {})
     model, evidence = model_of("y = LeakyRelu<alpha = 0.1>(x)", "double"), Evidence(expected=-0.1, actual=-0.100000001)

@@ -96,3 +96,8 @@ def test_joined_triggers_are_the_most_that_both_say():
     ours = (BYTES, Trigger("length", ">=", (8.0,)), Trigger("a NaN", "in", (True,)), HUGE)
     theirs = (Trigger("dtype", "in", ("uint8",)), Trigger("length", ">=", (3.0,)), Trigger("a NaN", "in", (False,)))
     assert triggers.describe(triggers.join(ours, theirs)) == "int8 or uint8 only; length 3 or more"
+
+
+def test_a_dtype_argument_is_not_worded_as_the_inputs_dtype():
+    both = (BYTES, Trigger("argument dtype", "not in", ("int8",)))
+    assert triggers.describe(both) == "int8 only; the dtype argument is not int8"

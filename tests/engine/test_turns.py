@@ -3,7 +3,10 @@
 from difftest.core.traits import Traits
 from difftest.engine.schedule import Schedule
 from difftest.engine.tasks import Explore
+from difftest.engine.tickets import Booth, Ticket
 from difftest.engine.turns import Turns
+from difftest.strategies.draw import Scope
+from difftest.strategies.generators import Generator
 
 OPS = [f"op{number}" for number in range(40)]
 
@@ -28,6 +31,17 @@ def test_backends_get_equal_time_at_first():
 def test_one_that_has_been_round_its_operators_often_gives_way():
     found = played(None, {"slow": 100.0, "quick": 1.0}, 300)
     assert 100 * found.count("slow") > 4 * found.count("quick")
+
+
+def test_a_dynamic_form_starts_on_other_operators_and_draws_other_cases():
+    first, cases = [], []
+    for dynamic in (False, True):
+        traits = Traits(batch=20, gradients=False, dynamic=dynamic)
+        first += [ticket.op for ticket in Schedule(OPS, traits, 0, None).take()]
+        booth = Booth(lambda op: Generator(op, Scope()), traits, 0)
+        cases += [booth.trial(Ticket("aten.addmm.default", 0, "open")).drawn.case.steps[0]]
+    assert sorted(first) == sorted(OPS)
+    assert cases[0] != cases[1]
 
 
 def test_a_quick_backend_keeps_its_last_batches_until_a_slow_one_has_none():

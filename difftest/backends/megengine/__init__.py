@@ -99,11 +99,11 @@ class MegEngine(Backend):
         self.available(device)
         return scripts.beside_torch(translate(case), self.mode, self.executable, self._found["megengine"], single)
 
-    def run_script(self, path: Path) -> None:
+    def run_script(self, path: Path, case: Case) -> None:
         if path.name == scripts.ALONE:
             interpreter.run_script(self.executable, path)
         else:
-            super().run_script(path)
+            super().run_script(path, case)
 
     def attachments(
         self, finding: Finding, job: Job, outputs: Sequence[torch.Tensor | None], device: torch.device
