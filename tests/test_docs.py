@@ -26,7 +26,7 @@ def test_a_pages_examples_run_in_turn(page, tmp_path, monkeypatch):
     # The files and the model that the examples take to be the reader's own.
     for name in ("swiglu.cu", "bindings.cpp", "kernels.cu"):
         shutil.copy(ROOT / "examples" / "swiglu.cu", name)
-    scope = {"__name__": "example", "__file__": str(tmp_path / "example.py"), "net": torch.nn.Embedding(1000, 4)}
+    scope = {"__name__": "__main__", "__file__": str(tmp_path / "example.py"), "net": torch.nn.Embedding(1000, 4)}
     for code in examples_of(page):
         if code.startswith("@rule"):  # a rule cannot be entered twice
             assert any(code in file.read_text() for file in (ROOT / "strategies" / "ops").glob("*.py"))

@@ -1,7 +1,7 @@
 """When two reduced findings have one cause, though neither meets the other's triggers."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from difftest.core.finding import Finding, kin, static
 from difftest.core.triggers import Features
@@ -11,6 +11,8 @@ from difftest.semantics import features, relatives
 # Two errors are one if no more than this many words differ, in a message of at least so many.
 _OTHER_WORDS, _FEWEST_WORDS = 2, 8
 _NARROW = {"float16", "bfloat16"}
+# To one formula, infinity is only the largest magnitude.
+_BUT_INFINITY = ("a NaN", "an empty input")
 
 
 def shared(a: Finding, b: Finding) -> bool:
@@ -31,7 +33,7 @@ def variants(a: Finding, b: Finding) -> bool:
     """Whether they are one formula's wrong numbers, which other magnitudes or lengths show as well."""
     if not (_one_layer(a, b) and a.site == b.site and a.resembles(b.backend, b.stem, b.verdict)):
         return False
-    if not same_kind(a.kind, "value") or _needs(a.features) != _needs(b.features):
+    if not same_kind(a.kind, "value") or _needs(a.features, _BUT_INFINITY) != _needs(b.features, _BUT_INFINITY):
         return False
     if _only_in_16_bits(a) and _only_in_16_bits(b):
         return True
@@ -84,7 +86,7 @@ def _same_words(a: Finding, b: Finding) -> bool:
     return not differing or (differing <= _OTHER_WORDS and min(len(ours), len(theirs)) >= _FEWEST_WORDS)
 
 
-def _needs(found: Features) -> tuple[object, ...]:
+def _needs(found: Features, among: Sequence[str] = (*_BUT_INFINITY, "an infinity")) -> tuple[object, ...]:
     """What reducing would have taken away if it could."""
     group = next((name for name in ("float8", "float", "complex") if name in str(found["dtype"])), "exact")
-    return group, *(bool(found.get(name)) for name in ("a NaN", "an infinity", "an empty input"))
+    return group, *(bool(found.get(name)) for name in among)

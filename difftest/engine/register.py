@@ -155,7 +155,8 @@ class Register:
 
 
 def _widened(kept: Finding, variant: Finding) -> tuple[Trigger, ...]:
-    """Where little is left of the triggers, they must still not take in what only a NaN or an infinity shows."""
+    """Where little is left of the triggers, they must still not take in a NaN or an infinity that neither has."""
     joined = triggers.join(kept.triggers or (), variant.triggers or ())
-    finite = Trigger("a NaN or infinity", "in", (False,))
-    return (*joined, finite) if finite not in joined and finite.holds(kept.features) else joined
+    bounds = (Trigger(name, "in", (False,)) for name in ("a NaN or infinity", "a NaN"))
+    bound = next((one for one in bounds if one.holds(kept.features) and one.holds(variant.features)), None)
+    return (*joined, bound) if bound and bound not in joined else joined

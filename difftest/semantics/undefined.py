@@ -175,7 +175,7 @@ class Marking(Replay):
             return [(self.read(entry.args[0]) == 0) & ~self.read(entry.args[1]).isfinite()]
         if entry.stem == "_log_softmax":  # beside +inf the limit is -inf, and eager's NaN comes only of its formula
             value = self.read(entry.reads[0])
-            return [value.isfinite() & (value == math.inf).any(entry.named["dim"], keepdim=True)]
+            return [(value < math.inf) & (value == math.inf).any(entry.named["dim"], keepdim=True)]
         if entry.stem == "lerp":
             return [~functools.reduce(torch.logical_and, (self.read(view).isfinite() for view in operands))]
         if entry.stem == "convolution" and not entry.named["transposed"]:

@@ -201,5 +201,5 @@ def test_log_softmax_beside_infinity_may_be_its_limit():
     def limit(x):
         return x - x.logsumexp(0)
 
-    assert status(lambda x: x.log_softmax(0), limit, torch.tensor([1.0, math.inf])) != "fail"
+    assert status(lambda x: x.log_softmax(0), limit, torch.tensor([1.0, -math.inf, math.inf])) != "fail"
     assert status(lambda x: x.log_softmax(0), torch.zeros_like, torch.tensor([1.0, math.inf])) == "fail"

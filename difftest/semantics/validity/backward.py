@@ -73,4 +73,4 @@ def _embedding(a: SimpleNamespace) -> None:
 def _embedding_bag(a: SimpleNamespace) -> None:
     neural.bags(a)
     # Taking the mean, because a forward that sums may leave this result empty.
-    _save((a.offset2bag,), aten._embedding_bag(a.weight, a.indices, a.offsets, mode=1)[1:2])
+    _save((a.offset2bag,), aten._embedding_bag(torch.ones(len(a.weight), 1), a.indices, a.offsets, mode=1)[1:2])
