@@ -11,8 +11,7 @@ from difftest.semantics import features, relatives
 # Two errors are one if no more than this many words differ, in a message of at least so many.
 _OTHER_WORDS, _FEWEST_WORDS = 2, 8
 _NARROW = {"float16", "bfloat16"}
-# To one formula, infinity is only the largest magnitude.
-_BUT_INFINITY = ("a NaN", "an empty input")
+_EMPTY = ("an empty input",)
 
 
 def shared(a: Finding, b: Finding) -> bool:
@@ -33,12 +32,19 @@ def variants(a: Finding, b: Finding) -> bool:
     """Whether they are one formula's wrong numbers, which other magnitudes or lengths show as well."""
     if not (_one_layer(a, b) and a.site == b.site and a.resembles(b.backend, b.stem, b.verdict)):
         return False
-    if not same_kind(a.kind, "value") or _needs(a.features, _BUT_INFINITY) != _needs(b.features, _BUT_INFINITY):
+    if not same_kind(a.kind, "value") or _needs(a.features, _EMPTY) != _needs(b.features, _EMPTY):
+        return False
+    if _far_apart(a, b) or _far_apart(b, a):
         return False
     if _only_in_16_bits(a) and _only_in_16_bits(b):
         return True
     # Arguments and layouts choose the code that runs, so those must not tell the two apart.
     return _needs_values(a) and _needs_values(b) and _meets(a, b, _chooses_code) and _meets(b, a, _chooses_code)
+
+
+def _far_apart(a: Finding, b: Finding) -> bool:
+    """A NaN and finite values. Infinity is near both: the largest magnitude, and one step from a NaN."""
+    return bool(a.features.get("a NaN")) and not b.features.get("a NaN or infinity")
 
 
 def _one_layer(a: Finding, b: Finding) -> bool:
@@ -86,7 +92,7 @@ def _same_words(a: Finding, b: Finding) -> bool:
     return not differing or (differing <= _OTHER_WORDS and min(len(ours), len(theirs)) >= _FEWEST_WORDS)
 
 
-def _needs(found: Features, among: Sequence[str] = (*_BUT_INFINITY, "an infinity")) -> tuple[object, ...]:
+def _needs(found: Features, among: Sequence[str] = ("a NaN", "an infinity", *_EMPTY)) -> tuple[object, ...]:
     """What reducing would have taken away if it could."""
     group = next((name for name in ("float8", "float", "complex") if name in str(found["dtype"])), "exact")
     return group, *(bool(found.get(name)) for name in among)

@@ -82,13 +82,14 @@ def test_one_formula_wrong_at_both_ends_is_one_finding_that_covers_both_but_no_n
     assert not one.covers(finding("aten.remainder.Scalar", (torch.tensor(torch.nan), 3.0)))
 
 
-def test_infinity_is_one_more_magnitude_and_nan_is_not():
+def test_infinity_goes_with_large_values_or_with_nan_but_those_two_stay_apart():
     def needing(value, feature):
         return finding("aten.remainder.Scalar", (torch.tensor(value), 3.0), Trigger(feature, "in", (True,)))
 
     infinite, nan = needing(torch.inf, "an infinity"), needing(torch.nan, "a NaN")
     first, second = settled(extremes()[0], infinite, nan)
     assert first.covers(infinite) and not first.covers(nan) and second is nan
+    assert len(settled(needing(torch.inf, "an infinity"), needing(torch.nan, "a NaN"))) == 1
 
 
 def test_a_known_finding_is_not_widened_to_hide_a_new_one():

@@ -13,7 +13,7 @@ from difftest import corpus
 from difftest.core import dtypes, internals, literals, tensors
 from difftest.core.case import InputRef
 from difftest.semantics import operators, validity
-from difftest.strategies import arguments, rules, values
+from difftest.strategies import arguments, examples, rules, values
 from difftest.strategies.choices import Choices, Rejected
 from difftest.strategies.draw import Scope
 
@@ -222,3 +222,13 @@ def test_restriding_reads_only_the_elements_of_the_input(op):
     for case, _ in draws(op, 150):
         if case.inputs[0].dtype in dtypes.FLOATS:
             assert not run(case, values.fill(case, values.Recipe()), guarded=True).isnan().any(), case
+
+
+@pytest.mark.parametrize(
+    ("shape", "dim", "trapped"),
+    [((3, 600, 2), (0, 1), True), ((3, 600, 2), (1,), False), ((3, 600), (0, -1), False), ((3, 9, 2), (0, 1), False)],
+)
+def test_a_transform_that_may_spoil_the_heap_runs_only_in_a_sandbox(shape, dim, trapped):
+    case, filled = examples.case_of("aten.fft_fftn.default", (torch.ones(shape, dtype=torch.cfloat), None, dim), {})
+    assert (validity.set_aside(case, filled, may_crash=False) is not None) == trapped
+    assert validity.set_aside(case, filled, may_crash=True) is None

@@ -20,6 +20,8 @@ from difftest.semantics.validity.table import REPAIRS
 
 __all__ = ["activations", "backward", "conform", "forward", "neural", "ones", "set_aside", "traps"]
 
+_SHORT_TRANSFORM = 128
+
 
 def conform(case: Case, values: Values) -> Values:
     """Valid values for a static case, as near to these as its repairs allow."""
@@ -63,8 +65,8 @@ def set_aside(case: Case, values: Values, may_crash: bool) -> Verdict | None:
         return Verdict("undecided", message="a NaN that is dropped may become 0 or stay")
     if any(map(_scales_past_int64, case.calls)):
         return Verdict("undecided", message="the number times alpha overflows int64, which is undefined")
-    if not may_crash and traps(case, values):
-        return Verdict("undecided", message="the least integer divided by -1 is undefined, and kills eager")
+    if not may_crash and (why := traps(case, values)):
+        return Verdict("undecided", message=why)
     return None
 
 
@@ -86,8 +88,27 @@ def _length_hangs_on_rounding(call: Call) -> bool:
     return not exact and step != 0 and abs((end - start) / step - round((end - start) / step)) < 0.01
 
 
-def traps(case: Case, values: Values) -> bool:
-    """Whether a call may divide the least integer by -1, on which the processor kills the process."""
+def traps(case: Case, values: Values) -> str:
+    """Why eager may take its process with it, if it may. Only a sandbox runs such a check."""
+    if _divides_least_by_minus_one(case, values):
+        return "the least integer divided by -1 is undefined, and kills eager"
+    if any(_batches_long_transforms(case, call) for call in case.calls):
+        return "MKL may overrun the heap in a batch of long transforms of several dimensions"
+    return ""
+
+
+def _batches_long_transforms(case: Case, call: Call) -> bool:
+    if "fft" not in str(call.target) or not isinstance(call.target, str) or not isinstance(call.args[0], InputRef):
+        return False
+    item, named = case.inputs[call.args[0].index], operators.named_arguments(call)
+    if not isinstance(dims := named.get("dim"), tuple | list) or len(dims) < 2:
+        return False
+    dims = {dim % len(item.sizes) for dim in dims}
+    batched = any(size > 1 for dim, size in enumerate(item.sizes) if dim not in dims)
+    return batched and max(item.sizes[dim] for dim in dims) > _SHORT_TRANSFORM
+
+
+def _divides_least_by_minus_one(case: Case, values: Values) -> bool:
     if not any(operators.stem(op) in forward.DIVISIONS for op in case.ops):
         return False
     signed = [value for value in values if value.dtype in (torch.int32, torch.int64)]
