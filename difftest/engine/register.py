@@ -86,8 +86,9 @@ class Register:
         # Those that were met first on the dynamic form of its backend.
         for other in self.alike(finding.backend, finding.stem):
             free = not other.known and other.id not in (*unsettled, *self._merged_into)
-            if free and other.backend != finding.backend and finding.covers(other):
+            if free and static(other.backend) == finding.backend != other.backend and _absorbs(finding, other):
                 self._merge(other, finding)
+                self.publish(finding)
         return finding
 
     def adopt(self, finding: Finding) -> Finding:
@@ -121,21 +122,7 @@ class Register:
     def _twin(self, finding: Finding) -> Finding | None:
         """Reduced cases are at the heart of their triggers, so one that meets another's shares its cause."""
         for other in self.alike(finding.backend, finding.stem):
-            if other.id == finding.id or other.triggers is None:
-                continue
-            if other.covers(finding):
-                return self._standing_for(other)
-            # A known finding masks its own triggers only, never a failure that goes beyond them.
-            if other.known or other.blame != finding.blame or finding.triggers is None:
-                continue
-            if finding.kind == "error" and other.resembles(finding.backend, finding.stem, finding.verdict):
-                other.triggers = triggers.join(other.triggers, finding.triggers)
-                return self._standing_for(other)
-            if other.backend == finding.backend and finding.covers(other):
-                other.triggers = finding.triggers
-                return self._standing_for(other)
-            if causes.variants(other, finding):
-                other.triggers = _widened(other, finding)
+            if other.id != finding.id and _absorbs(other, finding):
                 return self._standing_for(other)
         return None
 
@@ -152,6 +139,26 @@ class Register:
         into.duplicates = [*into.duplicates, duplicate.id, *duplicate.duplicates]
         self.met(into, duplicate.backend, duplicate.ops)
         self._emit(Merged(duplicate, into))
+
+
+def _absorbs(kept: Finding, other: Finding) -> bool:
+    """Whether one can stand for the other. Its triggers are widened where that is needed."""
+    if kept.covers(other):
+        return True
+    # A known finding masks its own triggers only, never a failure that goes beyond them.
+    if kept.known or kept.blame != other.blame or kept.triggers is None or other.triggers is None:
+        return False
+    if not kept.resembles(other.backend, other.stem, other.verdict):
+        return False
+    if other.kind == "error":
+        kept.triggers = triggers.join(kept.triggers, other.triggers)
+    elif all(trigger.holds(kept.features) for trigger in other.triggers):
+        kept.triggers = other.triggers
+    elif causes.variants(kept, other):
+        kept.triggers = _widened(kept, other)
+    else:
+        return False
+    return True
 
 
 def _widened(kept: Finding, variant: Finding) -> tuple[Trigger, ...]:

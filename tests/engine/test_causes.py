@@ -92,6 +92,14 @@ def test_infinity_goes_with_large_values_or_with_nan_but_those_two_stay_apart():
     assert len(settled(needing(torch.inf, "an infinity"), needing(torch.nan, "a NaN"))) == 1
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["static first", "dynamic first"])
+def test_a_variant_on_the_dynamic_form_joins_the_static_finding(order):
+    huge, tiny = extremes()
+    tiny.backend = "compiled-dynamic"
+    (one,) = settled(*[huge, tiny][::order])
+    assert one is huge and one.also == ["compiled-dynamic"] and one.covers(tiny)
+
+
 def test_a_known_finding_is_not_widened_to_hide_a_new_one():
     huge, tiny = extremes()
     assert settled(tiny, known=[huge]) == [tiny]
