@@ -6,7 +6,7 @@ Every such element is overwritten with a marker. Whatever then differs from the 
 import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -48,7 +48,7 @@ class Marking(Replay):
             self.spoilt.add(entry.produces[position].storage)
         self.spoilt |= ties.shuffled(self.tape, entry, self._judged)
         hazards = self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite, self._masked_rows
-        for hazard in (*hazards, self._two_scales, self._passed_on_too_large):
+        for hazard in (*hazards, self._long_products, self._three_factors, self._two_scales, self._passed_on_too_large):
             with contextlib.suppress(RuntimeError, ValueError):  # the operator refused the probing operands
                 if masks := hazard(entry, results):
                     results = [self._mark(result, mask) for result, mask in zip(results, masks, strict=True)]
@@ -121,15 +121,11 @@ class Marking(Replay):
         return [outside] * len(results)
 
     def _overflow(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
-        """Results whose partial sums, squares or products can leave the accumulator's range in some order."""
+        """Results whose partial sums or squares can leave the accumulator's range in some order."""
         inexact = [view for view in entry.reads if dtypes.inexact(view.dtype)]
-        if entry.family is not Family.SUMMING or not inexact or entry.stem in families.STABLE:
+        if entry.family is not Family.SUMMING or not inexact or entry.stem in families.STABLE or _multiplies(entry):
             return []
         limits = _accumulators_limits(entry)
-        if entry.stem in families.PRODUCTS or entry.named.get("reduce") in ("prod", "multiply"):
-            up = self._on(entry, lambda value: value.abs().nan_to_num(1.0, 1.0).clamp(min=1).to(value.dtype))
-            down = self._on(entry, lambda v: v.abs().nan_to_num(1.0).clamp(max=1).masked_fill(v == 0, 1).to(v.dtype))
-            return [(up[0].abs() > limits.max) | (down[0].abs() < limits.tiny)]
         order = entry.named.get("ord", entry.named.get("p"))
         power = max(abs(order), 1) if isinstance(order, int | float) and math.isfinite(order) else 2
         power = 1 if entry.stem in families.PLAIN_SUMS else 3 if "_backward" in entry.stem else power
@@ -146,8 +142,40 @@ class Marking(Replay):
             return []
         if cancellation.resamples(entry.stem):  # it may take differences of neighbours whose weight is zero
             return [_ANY] * len(results)
-        touched = self._on(entry, lambda value: value.nan_to_num(1.0, 1.0, 1.0).masked_fill(risky(value), math.nan))
-        return [result.isnan() for result in touched]
+        skips_nan = entry.stem.startswith("nan")
+        dye = math.inf if skips_nan else math.nan
+        touched = self._on(entry, lambda value: value.nan_to_num(1.0, 1.0, 1.0).masked_fill(risky(value), dye))
+        return [result.isinf() if skips_nan else result.isnan() for result in touched]
+
+    def _long_products(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Results whose partial products can leave the range in some order."""
+        dtype = entry.produces[0].dtype
+        if not _multiplies(entry) or not dtypes.inexact(dtype):
+            return []
+        # Eager's own `prod` keeps its partial products in 16 bits.
+        limits = dtypes.limits(dtype) if entry.stem == "prod" else _accumulators_limits(entry)
+
+        def extreme(bound: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+            def adjust(value: Any, view: View | None) -> Any:
+                if view is None or not (dtypes.inexact(view.dtype) or entry.stem in families.PRODUCTS):
+                    return value
+                value = value if dtypes.inexact(value.dtype) else value.double()  # integers, with a float `dtype`
+                return bound(value.abs().nan_to_num(1.0, 1.0).masked_fill(value == 0, 1)).to(value.dtype)
+
+            return self.call(entry, adjust)[0].abs()
+
+        return [(extreme(lambda v: v.clamp(min=1)) > limits.max) | (extreme(lambda v: v.clamp(max=1)) < limits.tiny)]
+
+    def _three_factors(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Any two of them may be taken first, and leave the range."""
+        if entry.stem not in ("addcmul", "addcdiv") or not entry.produces[0].dtype.is_floating_point:
+            return []
+        first, second = (self.read(entry.named[name]).double().abs() for name in ("tensor1", "tensor2"))
+        value, limits = abs(entry.named.get("value", 1)), _accumulators_limits(entry)
+        second = 1 / second if entry.stem == "addcdiv" else second
+        pairs = () if value == 1 else (first * second, value * first, value * second)
+        outside = (pair.isfinite() & (pair != 0) & ((pair > limits.max) | (pair < limits.tiny)) for pair in pairs)
+        return [functools.reduce(torch.logical_or, outside)] if pairs else []
 
     def _nonfinite(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
         """Results that depend on how a formula treats 0 * inf."""
@@ -224,6 +252,10 @@ class Marking(Replay):
 
     def _on(self, entry: Entry, change: Any) -> list[torch.Tensor]:
         return self.call(entry, lambda value, view: change(value) if view and dtypes.inexact(view.dtype) else value)
+
+
+def _multiplies(entry: Entry) -> bool:
+    return entry.stem in families.PRODUCTS or entry.named.get("reduce") in ("prod", "multiply")
 
 
 def _accumulators_limits(entry: Entry) -> torch.finfo:

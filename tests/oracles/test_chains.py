@@ -1,5 +1,6 @@
 """The budget through several calls: what an honest compiler may do to them, and what it may not."""
 
+import functools
 import math
 
 import pytest
@@ -203,3 +204,31 @@ def test_log_softmax_beside_infinity_may_be_its_limit():
 
     assert status(lambda x: x.log_softmax(0), limit, torch.tensor([1.0, -math.inf, math.inf])) != "fail"
     assert status(lambda x: x.log_softmax(0), torch.zeros_like, torch.tensor([1.0, math.inf])) == "fail"
+
+
+def in_turn(step, x):
+    return functools.reduce(step, x.unbind())
+
+
+@pytest.mark.parametrize(
+    ("function", "instead", "x"),
+    [
+        (torch.nansum, lambda x: in_turn(torch.add, x.flip(0)), torch.tensor([-3e38, 3e38, 2e38])),
+        (
+            lambda x: x.prod(0, dtype=torch.float32),
+            lambda x: in_turn(torch.mul, x.float().flip(0)),
+            torch.tensor([0, *[30000] * 9]).short(),
+        ),
+        (torch.prod, lambda x: in_turn(torch.mul, x.flip(0)), torch.tensor([math.inf, 1e-4, 1e-4]).half()),
+        (
+            lambda x: x[0].addcdiv(x[1], x[2], value=0),
+            lambda x: x[0] + 0 * (x[1] / x[2]),
+            torch.tensor([1.0, 1e10, 1e-30]),
+        ),
+    ],
+    ids=["nansum", "integers as floats", "a 16-bit product", "three factors"],
+)
+def test_an_order_that_leaves_the_range_is_no_fault_but_a_wrong_result_within_it_is(function, instead, x):
+    assert not instead(x).isfinite()
+    assert status(function, instead, x) != "fail"
+    assert status(function, lambda x: instead(x) + 1, torch.full_like(x, 2)) == "fail"
