@@ -229,6 +229,11 @@ class Backend:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings().items())})"
 
 
+def one_thread(device: torch.device) -> list[str]:
+    """A script's line for a finding that was met on one thread, as in a campaign's workers."""
+    return ["torch.set_num_threads(1)"] * (device.type == "cpu" and torch.get_num_threads() == 1)
+
+
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """An error and those that it wraps, outermost first."""
     seen = set()

@@ -23,6 +23,7 @@ from difftest.backends.base import (
     NeedsRebuild,
     Script,
     causes,
+    one_thread,
 )
 from difftest.core import dtypes, internals, loading, source, tensors
 from difftest.core.case import Case
@@ -163,9 +164,7 @@ class Compiled(Backend):
             compiled = f"torch.autocast({device.type!r}, {self.autocast})({compiled})"
         names = source.parameter_names(case)
         marks = [f"    torch._dynamo.mark_static({names[index]}, {dims})" for index, dims in _static(case).items()]
-        # A campaign's workers have one thread each, for which Inductor writes other code.
-        alone = self.backend == "inductor" and device.type == "cpu" and torch.get_num_threads() == 1
-        threads = ["torch.set_num_threads(1)"] * alone
+        threads = one_thread(device) if self.backend == "inductor" else []  # it writes other code for one thread
         if not (self.dynamic and marks):
             return Script([*threads, f"tested = {compiled}"], imports)
         wrapper = [f"def tested({', '.join(names)}):", *marks, f"    return compiled({', '.join(names)})", ""]

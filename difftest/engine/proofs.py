@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from difftest.backends.base import Backend, Job
+from difftest.backends.base import Backend, Job, one_thread
 from difftest.core import loading, tensors, watch
 from difftest.core.case import Case
 from difftest.core.finding import Finding
@@ -17,7 +17,7 @@ from difftest.core.leeway import Leeway
 from difftest.core.watch import Watch
 from difftest.report import comparisons, reproducer, spelling
 from difftest.report.comparisons import Facts, Manner
-from difftest.semantics import baseline, operators, relations, validity
+from difftest.semantics import baseline, families, operators, relations, validity
 from difftest.semantics.baseline import Subject
 
 # Running a script costs a build, so only this many are tried.
@@ -49,7 +49,10 @@ def prove(
     assert tested is not None
     try:
         script = tested.script(case, device, facts.single)
-        written = [reproducer.write(finding, facts, manner, script.imports, script.lines) for manner in manners]
+        # oneDNN, MKL and ATen's reductions choose their kernels by the number of threads.
+        threaded = backend.traits.is_eager and not all(map(families.is_pointwise, case.ops))
+        lines = [*one_thread(device) * threaded, *script.lines]
+        written = [reproducer.write(finding, facts, manner, script.imports, lines) for manner in manners]
     except loading.NotImportable as error:
         return {}, f"there is no reproducer, because {error}"
     if not run or finding.kind in ("crash", "hang") or case.own:

@@ -4,8 +4,15 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import torch
+
+from difftest.backends.eager import Eager
+from difftest.core.leeway import Leeway
+from difftest.core.tensors import CPU
+from difftest.engine import proofs, stored
 
 pytestmark = pytest.mark.slow
 
@@ -135,3 +142,13 @@ def test_a_real_bugs_script_fails_and_passes_on_eager(backend, op, tmp_path, run
     assert "AssertionError" in run_alone(script).stderr
     script.write_text(re.sub(r"(?m)^tested = .*$", "tested = fn", script.read_text()))
     assert (done := run_alone(script)).returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "pinned"), [("eager-linear-nonfinite-9ae2d1", True), ("eager-gelu-nonfinite-802c1f", False)]
+)
+def test_an_eager_script_keeps_the_one_thread_by_which_its_kernel_was_chosen(name, pinned, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    finding = stored.load(Path(__file__).parents[2] / "corpus" / "known" / name, with_code=True)
+    files, _ = proofs.prove(finding, Eager(), CPU, Leeway(), run=False)
+    assert (b"torch.set_num_threads(1)" in files["repro.py"]) == pinned
