@@ -129,3 +129,8 @@ def terms(name: str, named: Mapping[str, Any], inputs: Sequence[torch.Size], out
         return max(int(shape[named["dim"]]) for shape in inputs if -len(shape) <= named["dim"] < len(shape))
     window = max(named["kernel_size"]) ** 3 if named.get("kernel_size") else 1
     return max(shrinkage, window, *(size for shape in inputs for size in shape))
+
+
+def keeps_subnormals(name: str) -> bool:
+    """Fast `exp` and its kin may flush a subnormal result; plain arithmetic may not."""
+    return name in BASIC or name in PLAIN_SUMS

@@ -79,8 +79,11 @@ class _Steps(internals.DispatchMode):
         self._derived = {id(leaf): leaf for leaf in operands if isinstance(leaf, torch.Tensor)}
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **(kwargs or {}))
         derived = any(id(leaf) in self._derived for leaf in literals.leaves(args))
+        if families.stem(op) in ("var", "var_mean"):
+            # A running mean is rounded, so the variance is that of slightly other numbers than later steps see.
+            args = (self._replay.move(args[0], self._replay.share(dtypes.accumulator(self._dtype), "add")), *args[1:])
+        result = op(*args, **(kwargs or {}))
         if _rounds(op):
             result = internals.tree_map(functools.partial(self._round, op, derived), result)
         if derived:
@@ -95,6 +98,9 @@ class _Steps(internals.DispatchMode):
         if not derived:
             # Arithmetic on coordinates is never done in 16 bits, and is exact where its result can be held.
             return torch.where(held == value, value, self._replay.move(value, self._replay.share(accumulator, "add")))
+        if self._replay.stepwise:
+            narrow = rounded(value, self._dtype)
+            return torch.where(narrow.isfinite() & (narrow != 0), narrow, value)
         summing = torch.Tag.pointwise not in op.tags and (op.namespace == "aten" or stem in ("sum", "var"))
         share = self._replay.share(self._dtype, stem) + self._drift * summing
         moved = self._replay.move(value, share, dtypes.smallest(self._dtype))

@@ -30,7 +30,7 @@ STAGES: tuple[Sequence[Style], ...] = (
         *_pairs("random", range(1, 3)),
     ],
     _pairs("formula", range(2)),
-    [*_pairs("random", range(3, 13)), *_pairs("formula", range(2, 6))],
+    [*_pairs("random", range(3, 13)), *_pairs("formula", range(2, 6)), Style("stepwise")],
 )
 LAST_STAGE = len(STAGES) - 1
 
@@ -89,11 +89,7 @@ class Reference:
 
     @cached_property
     def keeps_subnormals(self) -> bool:
-        """Fast `exp` and its kin may flush a subnormal result; plain arithmetic may not."""
-        return all(
-            entry.family is Family.EXACT or entry.stem in families.BASIC or entry.stem in families.PLAIN_SUMS
-            for entry in self.tape.entries
-        )
+        return all(entry.family is Family.EXACT or families.keeps_subnormals(entry.stem) for entry in self.tape.entries)
 
     def spread(self, view: View, stage: int, unit: float = 0.0) -> Spread:
         """`unit` is a coarser rounding unit that the user has allowed."""

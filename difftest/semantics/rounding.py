@@ -33,6 +33,7 @@ class Style:
     # "random": each number moves its own way. "scaled": all away from zero. "shifted": all upwards.
     # "narrow": operands and results are rounded to their dtypes, and tiny operands of sums are lost.
     # "formula": the steps of PyTorch's own decomposition of each operator move, and may overflow.
+    # "stepwise": those steps are really rounded, where random moves might have cancelled.
     pattern: str
     sign: int = 1
     seed: int = 0
@@ -53,6 +54,7 @@ class Rounding(Replay):
         self.narrow = set(narrow)
         self._style, self._least = style, least
         self.compares_in_float32 = style.pattern == "scaled"
+        self.stepwise = style.pattern == "stepwise"
         self._computes = any(entry.family in (Family.POINTWISE, Family.SUMMING) for entry in tape.entries)
         self._rng = random.Random(style.seed)
         self._chained = len(tape.entries) > 1
@@ -99,7 +101,7 @@ class Rounding(Replay):
         if entry.family is Family.EXACT:
             return self._exact(entry, plain)
         drift = self._drift(entry, dtype)
-        if self._style.pattern == "formula":
+        if self._style.pattern in ("formula", "stepwise"):
             moved = formulas.shaken(self, entry, plain, dtype, drift)
         else:
             moved = self._attempt(entry, plain, self._operands(entry, dtype, drift))
@@ -141,6 +143,9 @@ class Rounding(Replay):
     def _result(self, entry: Entry, value: torch.Tensor, view: View, drift: float) -> torch.Tensor:
         if not dtypes.inexact(view.dtype):
             return value
+        if self._chained and not families.keeps_subnormals(entry.stem) and self._rng.random() < 0.5:
+            # One call may flush a subnormal result to zero while the next keeps its own.
+            value = value.masked_fill(value.abs() < dtypes.limits(dtypes.accumulator(view.dtype)).tiny, 0)
         share = self.share(view.dtype, entry.stem) + drift
         return self._either_zero(self.move(value, share, dtypes.smallest(view.dtype)))
 

@@ -85,11 +85,13 @@ class Marking(Replay):
         if not entry.reads or not (casts or entry.named.get("dtype")) or target is torch.bool:
             return []
         source = entry.named.get("src") or entry.reads[0]
-        if not dtypes.inexact(source.dtype) or (dtypes.inexact(target) and target not in dtypes.FLOAT8):
+        if not dtypes.inexact(source.dtype) or (casts and dtypes.inexact(target) and target not in dtypes.FLOAT8):
             return []
         value = self.read(source).real
         if target in dtypes.FLOAT8:  # saturating and not saturating are both in use
             outside = value.abs() > dtypes.limits(target).max
+        elif dtypes.inexact(target):  # some steps of the operator see an infinity, and others may not
+            outside = value.isfinite() & (value.abs() > dtypes.limits(target).max)
         else:
             ends = torch.iinfo(target)
             outside = ~((value.trunc() >= ends.min) & (value.trunc() < float(ends.max + 1)))

@@ -232,3 +232,44 @@ def test_an_order_that_leaves_the_range_is_no_fault_but_a_wrong_result_within_it
     assert not instead(x).isfinite()
     assert status(function, instead, x) != "fail"
     assert status(function, lambda x: instead(x) + 1, torch.full_like(x, 2)) == "fail"
+
+
+def on_eager(function, *args):
+    """Where eager's own error excuses nothing."""
+    return difftest.compare(function, *args, backend="eager", search=False).status
+
+
+def test_a_variance_may_be_taken_around_a_rounded_mean():
+    def spread(x):
+        return F.layer_norm(x, [2]).var()
+
+    x = torch.tensor([114104.586, 114102.78])
+    assert on_eager(spread, x) != "fail"
+    assert status(spread, lambda x: torch.tensor(2 * 0.996), x - 114100) == "fail"
+
+
+def test_one_call_may_flush_a_subnormal_that_the_next_keeps():
+    def share(x, weight, mean):
+        product = x @ weight
+        return product / F.batch_norm(product, mean, torch.ones_like(mean))
+
+    x, weight, mean = (torch.tensor(one).bfloat16() for one in ([[-1.1e-39]], [[1.0]], [1e-39]))
+    assert status(share, lambda *_: torch.zeros_like(x), x, weight, mean) != "fail"
+    assert status(share, lambda *_: torch.zeros_like(x), x * 1e9, weight, mean * 1e9) == "fail"
+
+
+def test_no_element_of_many_is_accused_for_rounding_each_step_of_its_formula():
+    def total(x):
+        return (x * 3).logsumexp(0)
+
+    x = torch.tensor([[-2.0], [0.0]]).half().repeat(1, 30_000)
+    assert on_eager(total, x) == "pass"
+    assert status(total, lambda x: total(x) + 0.02, x) == "fail"
+
+
+def test_an_operand_that_the_dtype_argument_cannot_hold_leaves_the_result_open():
+    def safe(x):
+        return torch.ops.aten._safe_softmax(x, 0, torch.float16)
+
+    assert on_eager(safe, torch.tensor([-1e19])) == "undecided"
+    assert status(safe, lambda x: safe(x) * math.nan, torch.tensor([-1e3])) == "fail"
