@@ -94,9 +94,14 @@ def _dropout(named: Mapping[str, Any], outputs: list[torch.Tensor]) -> Placing:
 
 
 def _integers(named: Mapping[str, Any], outputs: list[torch.Tensor]) -> Placing:
-    low, high, drawn = named.get("low", 0), named.get("high", named.get("n")), outputs[0].double()
-    possible = (drawn >= low) & (drawn < high) & (drawn == drawn.floor())
-    return Placing((drawn - low) / (high - low), (drawn + 1 - low) / (high - low), possible, discrete=True)
+    low, high, drawn = named.get("low", 0), named.get("high", named.get("n")), outputs[0]
+    if drawn.is_floating_point():
+        place = drawn.double() - low
+        possible = (place >= 0) & (place < float(high - low)) & (place == place.floor())
+    else:  # a double cannot tell large integers apart, and the difference may wrap
+        possible = (drawn.long() >= low) & (drawn.long() < high)
+        place = (drawn.long() - low).double() % 2.0**64
+    return Placing(place / float(high - low), (place + 1) / float(high - low), possible, discrete=True)
 
 
 def _permutation(named: Mapping[str, Any], outputs: list[torch.Tensor]) -> Placing:

@@ -105,11 +105,7 @@ class Rounding(Replay):
             moved = formulas.shaken(self, entry, plain, dtype, drift)
         else:
             moved = self._attempt(entry, plain, self._operands(entry, dtype, drift))
-            # The operands are exact in truth: moving one over a pole or out of the domain excuses nothing.
-            moved = [
-                p + (m - p).nan_to_num_(0.0, 0.0, 0.0) if dtypes.inexact(p.dtype) else m
-                for m, p in zip(moved, plain, strict=True)
-            ]
+            moved = [_finite_change(m, p) if dtypes.inexact(p.dtype) else m for m, p in zip(moved, plain, strict=True)]
         for index, reach in enumerate(cancellation.reach(self, entry, plain)):
             moved[index] = moved[index] + ROUNDINGS * self.noise(moved[index]) * reach.nan_to_num(0.0, 0.0)
         moved = [self._result(entry, value, view, drift) for value, view in zip(moved, entry.produces, strict=True)]
@@ -215,6 +211,13 @@ class Rounding(Replay):
             if all(m.shape == p.shape for m, p in zip(moved, plain, strict=True)):
                 return [m.to(p.dtype) for m, p in zip(moved, plain, strict=True)]
         return list(plain)
+
+
+def _finite_change(moved: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:
+    """The operands are exact in truth, so moving one over a pole or out of the domain excuses nothing."""
+    found = plain + (moved - plain).nan_to_num_(0.0, 0.0, 0.0)
+    # An infinity changes sign where its factor passes zero, and there it is NaN.
+    return found.masked_fill_(plain.isinf() & (moved == -plain), torch.nan)
 
 
 def _zero_if_near(moved: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:

@@ -166,7 +166,8 @@ class Marking(Replay):
 
             return self.call(entry, adjust)[0].abs()
 
-        return [(extreme(lambda v: v.clamp(min=1)) > limits.max) | (extreme(lambda v: v.clamp(max=1)) < limits.tiny)]
+        within = extreme(lambda v: v.clamp(min=1)) <= limits.max  # a complex product overflows to NaN
+        return [~within | (extreme(lambda v: v.clamp(max=1)) < limits.tiny)]
 
     def _three_factors(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
         """Any two of them may be taken first, and leave the range."""
@@ -206,6 +207,9 @@ class Marking(Replay):
         if entry.stem == "_log_softmax":  # beside +inf the limit is -inf, and eager's NaN comes only of its formula
             value = self.read(entry.reads[0])
             return [(value < math.inf) & (value == math.inf).any(entry.named["dim"], keepdim=True)]
+        if entry.stem.startswith(("var", "std")) and not math.prod(entry.reads[0].shape):
+            # The documented formula gives 0 for no elements and a negative correction, and eager's mean gives NaN.
+            return [_ANY] * len(results) if (entry.named.get("correction") or 0) < 0 else []
         if entry.stem == "lerp":
             return [~functools.reduce(torch.logical_and, (self.read(view).isfinite() for view in operands))]
         if entry.stem == "convolution" and not entry.named["transposed"]:

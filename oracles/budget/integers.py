@@ -65,4 +65,6 @@ class Integers(Comparison):
         near = (low[0] <= high[1]) & (low[1] <= high[0])
         for overflows in (spread.plus, spread.minus) if values.is_floating_point() else ():
             near |= pointer.follow(overflows, self.actual)[0] & pointer.follow(overflows, expected)[0]
+        if values.is_floating_point():  # a NaN that rounding may bring about would win
+            near |= pointer.follow(spread.nan & ~values.isnan(), self.actual)[0]
         return (possible & (near | same(chosen, right))) | (possible.all() & (self.actual == expected))

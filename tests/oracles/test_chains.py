@@ -273,3 +273,33 @@ def test_an_operand_that_the_dtype_argument_cannot_hold_leaves_the_result_open()
 
     assert on_eager(safe, torch.tensor([-1e19])) == "undecided"
     assert status(safe, lambda x: safe(x) * math.nan, torch.tensor([-1e3])) == "fail"
+
+
+def test_an_index_may_point_at_a_nan_that_rounding_brings_about():
+    def peak(alpha):
+        return lambda x, y: x.add(y, alpha=alpha).argmax()
+
+    x, y = torch.tensor([1.0, 2.0]).half(), torch.tensor([1.0, -math.inf]).half()
+    assert status(peak(1e-8), lambda *_: torch.tensor(1), x, y) == "pass"
+    assert status(peak(0.5), lambda *_: torch.tensor(1), x, y) == "fail"
+    assert on_eager(peak(1e-8), x, y) != "fail"
+
+
+def test_an_infinity_times_a_factor_that_may_round_to_zero_may_be_nan():
+    def slope(upstream, result):
+        return torch.ops.aten.elu_backward(upstream, 0.001, 0.001, 1.0, True, result)
+
+    upstream, nan = torch.tensor([-math.inf]), torch.tensor([math.nan])
+    assert status(slope, lambda *_: nan, upstream, torch.tensor([-1e-6])) != "fail"
+    assert status(slope, lambda *_: nan, upstream, torch.tensor([-1e-7])) == "fail"
+
+
+def test_the_variance_of_nothing_may_follow_its_documented_formula():
+    assert status(lambda x: x.var(correction=-1), lambda x: x.sum(), torch.zeros(0)) == "undecided"
+    assert status(lambda x: x.var(correction=0), lambda x: x.sum(), torch.zeros(0)) == "fail"
+
+
+def test_a_complex_product_that_overflows_is_open():
+    x = torch.full([2052], 1 + 1j)
+    assert status(torch.prod, lambda x: x[0] * math.nan, x) == "undecided"
+    assert status(torch.prod, lambda x: x[0] * math.nan, x[:20]) == "fail"

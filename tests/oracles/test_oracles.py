@@ -146,6 +146,13 @@ class TestOutputsThatAreNotUnique:
         assert kind(lambda x: torch.linspace(0, 1, 300), aten.rand_like.default, x) == "value"
         assert kind(lambda x, p, _: x * (torch.rand_like(x) > p), aten.dropout.default, x, 0.5, True) == "value"
 
+    @pytest.mark.parametrize(("low", "high"), [(2**53 + 1, 2**53 + 3), (-(2**62) - 5, 2**62 + 5), (-3, 4)])
+    def test_random_integers_are_placed_exactly(self, low, high):
+        x, op = torch.zeros(300, dtype=torch.int64), aten.randint_like.low_dtype
+        assert kind(torch.randint_like, op, x, low, high) == "pass"
+        assert kind(lambda x, low, high: torch.full_like(x, high), op, x, low, high) == "value"
+        assert kind(lambda x, low, high: torch.full_like(x, low), op, x, low, high) == "value"
+
 
 class TestContract:
     def test_dtype_and_shape(self):
