@@ -301,5 +301,5 @@ def test_the_variance_of_nothing_may_follow_its_documented_formula():
 
 def test_a_complex_product_that_overflows_is_open():
     x = torch.full([2052], 1 + 1j)
-    assert status(torch.prod, lambda x: x[0] * math.nan, x) == "undecided"
-    assert status(torch.prod, lambda x: x[0] * math.nan, x[:20]) == "fail"
+    assert status(torch.prod, lambda x: x[0].clone(), x) == "undecided"
+    assert status(torch.prod, lambda x: x[0].clone(), x[:20]) == "fail"
