@@ -85,12 +85,19 @@ def attachments(finding: Finding, backend: Backend, device: torch.device) -> dic
 
 def _manners(finding: Finding, static: Case, facts: Facts, device: torch.device) -> Iterator[Manner]:
     reference = next((one for one in comparisons.REFERENCES if _agrees(one, finding, static, facts, device)), "literal")
-    poisoned = finding.kind == "memory"
+    poisoned = finding.kind == "memory" or _may_be_poison(finding, static)
     if not finding.verdict.evidence.relation and (names := _spellings(static, finding, device)):
         yield Manner(names, reference, poisoned)
     yield Manner(None, reference, poisoned)
     if not poisoned and finding.verdict.evidence.question == "close":
         yield Manner(None, reference, poisoned=True)
+
+
+def _may_be_poison(finding: Finding, static: Case) -> bool:
+    """A read past a view may meet poison that earlier checks left on this heap, and that a new process lacks."""
+    actual = finding.verdict.evidence.actual
+    appeared = isinstance(actual, float) and math.isnan(actual) and not finding.features.get("a NaN or infinity")
+    return appeared and not all(item.is_dense for item in static.inputs)
 
 
 def _agrees(reference: str, finding: Finding, static: Case, facts: Facts, device: torch.device) -> bool:

@@ -48,7 +48,8 @@ class Marking(Replay):
             self.spoilt.add(entry.produces[position].storage)
         self.spoilt |= ties.shuffled(self.tape, entry, self._judged)
         hazards = self._bad_cast, self._signed_overflow, self._overflow, self._nonfinite, self._masked_rows
-        for hazard in (*hazards, self._long_products, self._three_factors, self._two_scales, self._passed_on_too_large):
+        more = self._long_products, self._three_factors, self._two_scales, self._moments_of_nothing
+        for hazard in (*hazards, *more, self._passed_on_too_large):
             with contextlib.suppress(RuntimeError, ValueError):  # the operator refused the probing operands
                 if masks := hazard(entry, results):
                     results = [self._mark(result, mask) for result, mask in zip(results, masks, strict=True)]
@@ -142,7 +143,8 @@ class Marking(Replay):
 
         if not any(bool(risky(self.read(view)).any()) for view in inexact):
             return []
-        if cancellation.resamples(entry.stem):  # it may take differences of neighbours whose weight is zero
+        # A weight of zero may be skipped, or meet the overflowed product or difference of neighbours.
+        if cancellation.resamples(entry.stem) or entry.named.get("alpha") == 0:
             return [_ANY] * len(results)
         skips_nan = entry.stem.startswith("nan")
         dye = math.inf if skips_nan else math.nan
@@ -207,9 +209,6 @@ class Marking(Replay):
         if entry.stem == "_log_softmax":  # beside +inf the limit is -inf, and eager's NaN comes only of its formula
             value = self.read(entry.reads[0])
             return [(value < math.inf) & (value == math.inf).any(entry.named["dim"], keepdim=True)]
-        if entry.stem.startswith(("var", "std")) and not math.prod(entry.reads[0].shape):
-            # The documented formula gives 0 for no elements and a negative correction, and eager's mean gives NaN.
-            return [_ANY] * len(results) if (entry.named.get("correction") or 0) < 0 else []
         if entry.stem == "lerp":
             return [~functools.reduce(torch.logical_and, (self.read(view).isfinite() for view in operands))]
         if entry.stem == "convolution" and not entry.named["transposed"]:
@@ -226,6 +225,12 @@ class Marking(Replay):
         )  # where -inf is an ordinary value
         values = [self.read(view).clamp(min=0) if view in masks else self.read(view) for view in operands]
         return [] if all(bool(value.isfinite().all()) for value in values) else [_ANY] * len(results)
+
+    def _moments_of_nothing(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """The mean of no elements is NaN, but a sum over them is 0, and a formula may use either."""
+        spread = entry.stem.startswith(("var", "std")) and (entry.named.get("correction") or 0) < 0
+        statistics = entry.stem in ("native_layer_norm", "native_group_norm")
+        return [_ANY] * len(results) if (spread or statistics) and 0 in entry.reads[0].shape else []
 
     def _masked_rows(self, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
         """Attention's documented formula and its kernels disagree on what -inf does: in a row that is masked

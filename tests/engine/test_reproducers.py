@@ -152,3 +152,9 @@ def test_an_eager_script_keeps_the_one_thread_by_which_its_kernel_was_chosen(nam
     finding = stored.load(Path(__file__).parents[2] / "corpus" / "known" / name, with_code=True)
     files, _ = proofs.prove(finding, Eager(), CPU, Leeway(), run=False)
     assert (b"torch.set_num_threads(1)" in files["repro.py"]) == pinned
+
+
+def test_a_script_brings_its_own_poison_where_a_nan_may_have_come_from_beside_a_view():
+    finding = stored.load(Path(__file__).parents[2] / "corpus/known/eager-median-nonfinite-31d23a", with_code=True)
+    files, _ = proofs.prove(finding, Eager(), CPU, Leeway(), run=False)
+    assert b"no input's" in files["repro.py"]

@@ -303,3 +303,17 @@ def test_a_complex_product_that_overflows_is_open():
     x = torch.full([2052], 1 + 1j)
     assert status(torch.prod, lambda x: x[0].clone(), x) == "undecided"
     assert status(torch.prod, lambda x: x[0].clone(), x[:20]) == "fail"
+
+
+def test_a_norm_of_nothing_has_no_fixed_mean():
+    def mean(x):
+        return torch.native_layer_norm(x, x.shape[1:], None, None, 1e-5)[1]
+
+    assert status(mean, lambda x: x.mean(1, True), torch.zeros(2, 0)) == "undecided"
+    assert status(mean, lambda x: x.mean(1, True) * math.nan, torch.zeros(2, 1)) == "fail"
+
+
+@pytest.mark.parametrize(("size", "verdict"), [(1e30, "undecided"), (1.0, "fail")])
+def test_a_product_that_overflows_may_be_multiplied_by_an_alpha_of_zero(size, verdict):
+    x = torch.tensor([size])
+    assert status(lambda x: x.addmv(x[None], x, alpha=0), lambda x: x * math.nan, x) == verdict
