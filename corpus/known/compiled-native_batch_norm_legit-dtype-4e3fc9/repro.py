@@ -1,0 +1,17 @@
+# aten._native_batch_norm_legit.no_stats on compiled: output 1 is bfloat16, expected float32
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x, weight):
+    return torch.ops.aten._native_batch_norm_legit.no_stats(x, weight, None, True, 0.1, 1e-05)
+
+def inputs():
+    x = torch.tensor([[1.0], [2.0]], dtype=torch.bfloat16)
+    weight = torch.tensor([1.0])
+    return x, weight
+
+torch.set_num_threads(1)
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+expected = fn(*inputs())[1]
+actual = tested(*inputs())[1]
+assert actual.dtype == expected.dtype, (actual.dtype, expected.dtype)

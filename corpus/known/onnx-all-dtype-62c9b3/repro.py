@@ -1,0 +1,20 @@
+# aten.all.default on onnx: output is bool, expected uint8
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
+import torch
+
+def fn(x):
+    return torch.all(x)
+
+def inputs():
+    x = torch.tensor(1, dtype=torch.uint8)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*inputs())
+actual = tested(*inputs())
+assert actual.dtype == expected.dtype, (actual.dtype, expected.dtype)

@@ -1,0 +1,22 @@
+# aten.binary_cross_entropy.default on onnx: output is 1.00136303e-05, expected 1.00000497e-05; off by 14,932
+# ulps, eager by 0.024, budget 29
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
+import torch
+
+def fn(x, target):
+    return torch.nn.functional.binary_cross_entropy(x, target)
+
+def inputs():
+    x = torch.tensor(1e-05)
+    target = torch.tensor(1e-44)
+    return x, target
+
+class Model(torch.nn.Module):
+    def forward(self, x, target):
+        return fn(x, target)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=2.7e-11, equal_nan=True)

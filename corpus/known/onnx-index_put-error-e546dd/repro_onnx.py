@@ -1,0 +1,10 @@
+from pathlib import Path
+import numpy, onnx, onnxruntime
+
+def load(name):
+    return onnx.numpy_helper.to_array(onnx.load_tensor(str(here / 'test_data_set_0' / name)))
+
+here = Path(__file__).parent
+session = onnxruntime.InferenceSession(str(here / 'model.onnx'), providers=['CPUExecutionProvider'])
+feed = {item.name: load(f'input_{index}.pb') for index, item in enumerate(session.get_inputs())}
+session.run(None, feed)
