@@ -61,7 +61,7 @@ class Storages:
 
     def _view(self, tensor: torch.Tensor) -> View:
         requires_grad = tensor.requires_grad
-        if tensor.is_quantized or tensor.layout is not torch.strided:
+        if tensor.is_quantized or tensor.layout is not torch.strided or internals.is_implicit_zero(tensor):
             tensor = tensors.snapshot(tensor)
         tensor = tensor.detach().resolve_conj().resolve_neg()
         if tensor.untyped_storage().nbytes() > tensors.MOST_GUARDED_BYTES + 4 * tensor.nbytes:

@@ -88,6 +88,11 @@ def storage_id(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
+def is_implicit_zero(tensor: torch.Tensor) -> bool:
+    """Autograd gives some gradients as zeros that have no storage to read."""
+    return bool(tensor._is_zerotensor())
+
+
 def returns_tensors(op: OpOverload) -> bool:
     return any("Tensor" in str(result.type) for result in op._schema.returns)
 

@@ -21,7 +21,7 @@ from difftest.semantics import baseline, families, operators, relations, validit
 from difftest.semantics.baseline import Subject
 
 # Running a script costs a build, so only this many are tried.
-_MOST_RUNS = 3
+_MOST_RUNS = 4
 _UNPROVEN = "the script did not fail when it was tried; `difftest replay` still shows the failure"
 
 
@@ -89,7 +89,11 @@ def _manners(finding: Finding, static: Case, facts: Facts, device: torch.device)
     if not finding.verdict.evidence.relation and (names := _spellings(static, finding, device)):
         yield Manner(names, reference, poisoned)
     yield Manner(None, reference, poisoned)
-    if not poisoned and finding.verdict.evidence.question == "close":
+    if finding.verdict.evidence.question != "close":
+        return
+    if reference != "literal":  # where the script runs, as on another torch, its reference may be wrong too
+        yield Manner(None, "literal", poisoned)
+    if not poisoned:
         yield Manner(None, reference, poisoned=True)
 
 

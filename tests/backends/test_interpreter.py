@@ -137,3 +137,8 @@ def test_a_users_module_is_sent_and_a_closure_is_declined():
     assert difftest.compare(torch.nn.Linear(3, 4), x, backend=backend).status == "pass"
     verdict = difftest.compare(lambda x: x + 1, x, backend=backend)
     assert verdict.status == "unsupported" and "cannot be sent" in verdict.message
+
+
+def test_a_parcel_carries_a_gradient_of_zeros_that_has_no_storage():
+    (found,) = Storages(CPU).unpack(Storages(CPU).pack([torch._efficientzerotensor(3)]))
+    assert found.tolist() == [0, 0, 0]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from difftest.backends import Script
 from difftest.backends.eager import Eager
 from difftest.core.leeway import Leeway
 from difftest.core.tensors import CPU
@@ -158,3 +159,13 @@ def test_a_script_brings_its_own_poison_where_a_nan_may_have_come_from_beside_a_
     finding = stored.load(Path(__file__).parents[2] / "corpus/known/eager-median-nonfinite-31d23a", with_code=True)
     files, _ = proofs.prove(finding, Eager(), CPU, Leeway(), run=False)
     assert b"no input's" in files["repro.py"]
+
+
+def test_a_script_states_the_value_where_it_runs_on_a_torch_whose_float64_is_wrong_too():
+    class Elsewhere(Eager):
+        def script(self, case, device, single):
+            return Script(["tested = fn = torch.zeros_like"])
+
+    finding = stored.load(Path(__file__).parents[2] / "corpus/known/eager-gelu-nonfinite-802c1f", with_code=True)
+    files, caveat = proofs.prove(finding, Elsewhere(), CPU, Leeway(), run=True)
+    assert not caveat and b"worked out in float64" in files["repro.py"]
