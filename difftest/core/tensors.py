@@ -135,6 +135,10 @@ def snapshot(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.is_quantized:
         tensor = tensor.int_repr()
     elif tensor.layout is not torch.strided:
+        if tensor.is_sparse and tensor.dense_dim():  # `to_dense` misreads values whose first stride is unusual
+            tensor = tensor.coalesce()
+            values = tensor.values().clone(memory_format=torch.contiguous_format)
+            tensor = torch.sparse_coo_tensor(tensor.indices(), values, tensor.shape, check_invariants=False)
         tensor = tensor.to_dense()
     if tensor.is_cpu:
         return tensor.clone(memory_format=torch.contiguous_format)

@@ -176,9 +176,12 @@ def _as_compared(entry: Entry, in_float32: bool) -> Adjust | None:
     common = torch.promote_types(common, torch.float32) if in_float32 and common.itemsize == 2 else common
 
     def adjust(value: Any, view: View | None) -> Any:
+        if view and view is entry.named.get("sorter"):
+            return value
         return rounded(value, common) if view else rounded(torch.tensor(value), common).item()
 
-    return adjust if entry.stem in ("eq", "ne", "lt", "le", "gt", "ge") or len(entry.reads) == 1 else None
+    one_number = not all(isinstance(side, View) for side in entry.args[:2])
+    return adjust if entry.stem in ("eq", "ne", "lt", "le", "gt", "ge") or one_number else None
 
 
 def _with_limits(entry: Entry, args: list[Any]) -> list[Any]:

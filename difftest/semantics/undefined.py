@@ -43,6 +43,9 @@ class Marking(Replay):
 
     def compute(self, entry: Entry) -> list[torch.Tensor]:
         results = self.call(entry)
+        if entry.stem in ("eq", "ne") and self._marker == MARKERS[1]:  # an open value may equal anything
+            for view in entry.reads:
+                results[0] = torch.where(self.read(view) == self._marker, entry.stem == "eq", results[0])
         position = ties.feeds_on(self.tape, entry, self._judged)
         if position is not None and self._has_ties(entry, results, position):
             self.spoilt.add(entry.produces[position].storage)

@@ -66,6 +66,9 @@ class Floats(Comparison):
         doubtful = ~right & (error <= budget * DOUBT[min(dtype.itemsize, 4)])
         if self.check.chained:
             doubtful |= ~right & error.isfinite() & (budget - self.allowance > CHAOS * self.expected.abs())
+            # Replays that fall on both sides of a function's domain do not bound it at the edge.
+            if not (right | excused).all():
+                doubtful |= ~right & self.expected.isnan() & self.spread(LAST_STAGE).high.isfinite()
         wrong = ~(right | excused | beyond | doubtful)
         if wrong.any():
             return self._failure(wrong, error, budget, excused | beyond | (right & ~(error <= budget) & ~close), dtype)

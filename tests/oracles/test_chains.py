@@ -317,3 +317,39 @@ def test_a_norm_of_nothing_has_no_fixed_mean():
 def test_a_product_that_overflows_may_be_multiplied_by_an_alpha_of_zero(size, verdict):
     x = torch.tensor([size])
     assert status(lambda x: x.addmv(x[None], x, alpha=0), lambda x: x * math.nan, x) == verdict
+
+
+def test_an_infinite_gradient_may_meet_a_slope_that_the_formula_cancels():
+    slope, upstream = torch.ops.aten.gelu_backward, torch.tensor([-math.inf])
+    assert status(slope, lambda _, x: x * math.nan, upstream, torch.tensor([-8.0])) != "fail"
+    assert status(slope, lambda _, x: x * math.nan, upstream, torch.tensor([-2.0])) == "fail"
+
+
+def test_a_number_is_rounded_before_it_is_searched_for_through_a_sorter():
+    def place(x, order):
+        return torch.searchsorted(x, 0.1, right=True, sorter=order)
+
+    assert on_eager(place, torch.tensor([0.1]), torch.tensor([0])) == "pass"
+
+
+def test_an_open_value_may_equal_anything():
+    def same(x):
+        return x**0.5 == 7
+
+    assert status(same, lambda x: torch.tensor([True]), torch.tensor([-math.inf])) == "undecided"
+    assert status(same, lambda x: torch.tensor([True]), torch.tensor([4.0])) == "fail"
+
+
+def test_a_result_at_the_edge_of_a_domain_is_not_bounded():
+    def root(x):
+        return x.logcumsumexp(0).rsqrt()
+
+    assert status(root, lambda x: torch.tensor([3e21]), torch.tensor([-1e-41])) != "fail"
+    assert status(root, lambda x: torch.tensor([3e21]), torch.tensor([-0.1])) == "fail"
+
+
+def test_a_sparse_result_is_read_whatever_the_strides_of_its_values():
+    def sparse(indices, values):
+        return torch.sparse_coo_tensor(indices, values, (1, 2), check_invariants=False)
+
+    assert on_eager(sparse, torch.tensor([[0]]), torch.tensor([1.0, 2.0]).as_strided((1, 2), (1, 1))) == "pass"
