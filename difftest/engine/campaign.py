@@ -148,10 +148,7 @@ class Campaign:
         for index, task in enumerate(self._queue):
             if task.backend == backend:
                 return self._queue.pop(index)
-        # Leave time to confirm what the last batch finds.
-        late = self._turns.done[backend, Explore] > 1 and self._left() < min(
-            2 * self._turns.usual(backend, Explore), 20
-        )
+        late = self._turns.too_late(backend, self._left(), self._seconds)
         # A program's failure says nothing until it is cut down, so none are drawn that would only wait for that.
         waiting = self._triage.isolating(backend)
         room = waiting < _MOST_TO_ISOLATE and (waiting + 2) * self._turns.usual(backend, Isolate) < self._left() / 2

@@ -11,6 +11,8 @@ from difftest.engine.tasks import Explore, Task
 _FRESH_LAPS = 8
 # A slow backend's last batch, and reducing what it finds, take about this many batches' time.
 _BATCHES_OF_WAITING = 2
+# A backend gives up no more than this for that: so many seconds, or this share of a longer campaign.
+_LAST_SECONDS, _LAST_SHARE = 20, 0.05
 
 
 class Turns:
@@ -33,6 +35,11 @@ class Turns:
     def spent(self, backend: str) -> float:
         running = sum(self.usual(backend, type(task)) for task in self.running if task.backend == backend)
         return running + sum(seconds for (name, _), seconds in self.seconds.items() if name == backend)
+
+    def too_late(self, backend: str, left: float, whole: float) -> bool:
+        """Whether another batch would leave no time to confirm what it finds."""
+        wanted = _BATCHES_OF_WAITING * self.usual(backend, Explore)
+        return self.done[backend, Explore] > 1 and left < min(wanted, max(_LAST_SECONDS, _LAST_SHARE * whole))
 
     def order(self) -> list[str]:
         """Backends get equal time, so that one with many failures to reduce does not crowd out the others."""
