@@ -75,6 +75,6 @@ def _labs(finding: Finding, spec: str | None, device: str | None) -> dict[str, L
     assert finding.case is not None
     loading.import_modules(finding.setup.get("imports", ()))
     backend = setups.backend({"spec": spec} if spec else finding.setup, finding.case)
-    where = devices.parse(device or finding.setup["device"])
+    where = devices.parse(device or finding.setup.get("device", "cpu"))
     backend.prepare(where)
-    return {"replay": Lab(backend, where, Leeway.of(**finding.setup["leeway"]))}
+    return {"replay": Lab(backend, where, Leeway.of(**finding.setup.get("leeway", {})))}

@@ -150,9 +150,11 @@ class Triage:
 
     def close(self) -> None:
         """What time did not allow to be confirmed is reported as it stands."""
-        for one in self._open.values():
-            if one.stage != "reduce":
-                self._register.publish(replace(one.lead.finding, caveat="time ran out before it was run alone"))
+        asked = {key: value for key, value in self._summary.settings.items() if key in ("device", "leeway", "imports")}
+        for finding in (one.lead.finding for one in self._open.values() if one.stage != "reduce"):
+            # No lab has described itself for one that was never run alone, and `replay` needs to make one.
+            setup = finding.setup or {"spec": finding.backend, **asked}
+            self._register.publish(replace(finding, setup=setup, caveat="time ran out before it was run alone"))
         self._open.clear()
 
 

@@ -58,7 +58,9 @@ def shaken(
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            rows = zip(plain, replay.call(entry, op=formula), replay.call(entry, op=with_rounding), strict=True)
+            rows = [*zip(plain, replay.call(entry, op=formula), replay.call(entry, op=with_rounding), strict=True)]
+            if replay.stepwise:  # a step that is rounded onto a pole excuses no infinity
+                rows = [(value, clean, moved.where(moved.isfinite(), clean)) for value, clean, moved in rows]
             return [_moved_as(*row) if dtypes.inexact(row[0].dtype) else row[0] for row in rows]
     except Exception:  # decompositions are written for tracing, and some fail on real or empty tensors
         return list(plain)

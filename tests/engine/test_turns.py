@@ -1,5 +1,9 @@
 """How a campaign shares its time among backends."""
 
+import math
+
+import pytest
+
 from difftest.core.traits import Traits
 from difftest.engine.schedule import Schedule
 from difftest.engine.tasks import Explore
@@ -47,3 +51,20 @@ def test_a_dynamic_form_starts_on_other_operators_and_draws_other_cases():
 def test_a_quick_backend_keeps_its_last_batches_until_a_slow_one_has_none():
     found = played(12, {"slow": 3.0, "quick": 1.0}, 24)
     assert found[1] == "quick" and found[-5:] == ["quick"] * 5
+
+
+@pytest.mark.parametrize(
+    ("batch", "left", "whole", "late"),
+    [
+        (80, 110, 3600, True),
+        (80, 170, 3600, False),
+        (3, 10, 3600, False),
+        (80, 25, 120, False),
+        (80, 15, 120, True),
+        (80, math.inf, math.inf, False),
+    ],
+)
+def test_a_slow_batch_is_not_begun_when_its_failures_could_not_be_confirmed(batch, left, whole, late):
+    turns = Turns({"slow": Schedule(["aten.neg.default"], Traits(), 0, None)})
+    turns.done["slow", Explore], turns.seconds["slow", Explore] = 2, 2 * batch
+    assert turns.too_late("slow", left, whole) == late
