@@ -11,6 +11,11 @@ def resamples(stem: str) -> bool:
     return "grid_sampler" in stem or ("upsample" in stem and "nearest" not in stem)
 
 
+def passed_zero(clean: torch.Tensor, moved: torch.Tensor) -> torch.Tensor:
+    """An infinity changes sign where its factor passes zero, and there it is NaN."""
+    return clean.isinf() & (moved == -clean)
+
+
 def reach(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> list[torch.Tensor]:
     """For the leading results, how far one such rounding moves each element."""
     dtype = entry.produces[0].dtype

@@ -67,8 +67,8 @@ def shaken(
 
 
 def _moved_as(value: torch.Tensor, clean: torch.Tensor, moved: torch.Tensor) -> torch.Tensor:
-    # A step that overflows may meet an infinity of the other sign, and an infinity a factor that passes zero.
-    moved = moved.masked_fill(clean.isinf() & (moved == -clean), torch.nan)
+    moved = moved.masked_fill(cancellation.passed_zero(clean, moved), torch.nan)
+    # A step that overflows may meet an infinity of the other sign.
     overflowed = moved.isnan() & (clean == value)
     found = torch.where((clean.isfinite() & value.isfinite()) | overflowed, value + (moved - clean), value)
     # A result that the formula loses whole is zero exactly, which a later comparison can tell from nearly zero.

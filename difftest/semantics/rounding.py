@@ -216,8 +216,7 @@ class Rounding(Replay):
 def _finite_change(moved: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:
     """The operands are exact in truth, so moving one over a pole or out of the domain excuses nothing."""
     found = plain + (moved - plain).nan_to_num_(0.0, 0.0, 0.0)
-    # An infinity changes sign where its factor passes zero, and there it is NaN.
-    return found.masked_fill_(plain.isinf() & (moved == -plain), torch.nan)
+    return found.masked_fill_(cancellation.passed_zero(plain, moved), torch.nan)
 
 
 def _zero_if_near(moved: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:

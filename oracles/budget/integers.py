@@ -63,8 +63,9 @@ class Integers(Comparison):
             [pointer.follow(end, index)[0] for index in (self.actual, expected)] for end in (spread.low, spread.high)
         )
         near = (low[0] <= high[1]) & (low[1] <= high[0])
-        for overflows in (spread.plus, spread.minus) if values.is_floating_point() else ():
-            near |= pointer.follow(overflows, self.actual)[0] & pointer.follow(overflows, expected)[0]
-        if values.is_floating_point():  # a NaN that rounding may bring about would win
+        if values.is_floating_point():
+            for overflows in (spread.plus, spread.minus):
+                near |= pointer.follow(overflows, self.actual)[0] & pointer.follow(overflows, expected)[0]
+            # A NaN that rounding may bring about would win.
             near |= pointer.follow(spread.nan & ~values.isnan(), self.actual)[0]
         return (possible & (near | same(chosen, right))) | (possible.all() & (self.actual == expected))
