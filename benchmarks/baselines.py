@@ -17,9 +17,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from difftest.core.literals import DEVICE, leaves, map_leaves
 from difftest.core.record import Record, TensorSpec
 from difftest.core.strides import dense, extent
+from difftest.core.text.literals import DEVICE, leaves, map_leaves
 
 from .kernels import Call, Kernel, reset
 from .kernels.copies import copy_call

@@ -38,18 +38,18 @@ def loop(plan, name, until):
     import torch
 
     from difftest.backends import Job
-    from difftest.core import tensors
-    from difftest.engine.examiner import as_built
-    from difftest.engine.tickets import Ticket
-    from difftest.strategies import values
+    from difftest.core.runtime import tensors
+    from difftest.engine.execution.trials import as_built
+    from difftest.engine.sampling.sampler import CaseKey
+    from difftest.strategies.tensor import values
 
-    backend, lab, judged = plan.backends[name], plan.labs()[name], 0
+    backend, executor, judged = plan.backends[name], plan.executors()[name], 0
     built(name, torch.exp, [torch.ones(9)])(torch.ones(9))
     until.start()
     for index, op in ((index, op) for index in itertools.count() for op in plan.ops[name]):
         if until.over():
             return judged, judged
-        case = as_built(next(lab.trials([Ticket(op, index)])).drawn.case.at(0), backend)
+        case = as_built(next(executor.trials([CaseKey(op, index)])).drawn.case.at(0), backend)
         held, function = values.fill(case, values.Recipe()), Job(case, list).function(tensors.CPU)
         expected = function(*tensors.place(case.inputs, held).tensors)
         arguments = tensors.place(case.inputs, held).tensors
@@ -58,31 +58,34 @@ def loop(plan, name, until):
             actual = built(name, function, arguments)(*arguments)
             torch.testing.assert_close(tensors.flatten(actual), tensors.flatten(expected), equal_nan=True)
         except Exception as error:
-            judged -= backend.declines(error)
+            if backend.declines(error):
+                continue
         judged += 1
 
 
 def campaign(plan, name, until):
     import gc
 
-    from difftest.engine.sandbox import InProcess
-    from difftest.engine.tasks import Worker
-    from difftest.engine.tickets import Ticket
+    from difftest.engine.sampling.sampler import CaseKey
+    from difftest.engine.workers.sandbox import InProcess
+    from difftest.engine.workers.tasks import Worker
 
-    bench, schedule = Worker(InProcess(plan.labs)).bench(name), plan.schedules(plan.summary())[name]
-    list(bench.examine([Ticket("aten.exp.default", 0)]))
+    client, schedule = Worker(InProcess(plan.executors)).client(name), plan.schedules(plan.summary())[name]
+    list(client.examine([CaseKey("aten.exp.default", 0)]))
     gc.freeze()  # as a sandbox does
     gc.set_threshold(50_000, 20, 20)
     until.start()
     signatures, checks = set(), 0
     while not until.over():
-        for _, result in bench.examine(schedule.take()):
-            signatures |= {(result.op, one) for one in sorted(result.judged)[:MOST_SIZES]}
+        for _, result in client.examine(schedule.take()):
+            signatures |= {(result.op, digest) for digest in sorted(result.judged)[:MOST_SIZES]}
             checks += result.counts["pass"] + result.counts["fail"]
     return len(signatures), checks
 
 
 class Clock:
+    """Counts one side's CPU seconds."""
+
     def __init__(self, seconds):
         self.seconds, self.started = seconds, None
 
@@ -105,10 +108,10 @@ def rates(side, name, seconds):
     with tempfile.TemporaryDirectory() as cache:
         os.environ |= {"TORCHINDUCTOR_CACHE_DIR": cache, "OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        from difftest.engine import settings
+        from difftest.engine.campaign import planning
 
         clock = Clock(seconds)
-        counts = side(settings.Plan(settings.Settings(backends=(name,), ops=tuple(OPS.split()))), name, clock)
+        counts = side(planning.Plan(planning.Settings(backends=(name,), ops=tuple(OPS.split()))), name, clock)
         return [count / clock.elapsed() for count in counts]
 
 

@@ -11,9 +11,9 @@ from collections import Counter
 
 import torch
 
-from difftest.core import internals
-from difftest.engine import settings
-from difftest.engine.tickets import Ticket
+from difftest.core.runtime import internals
+from difftest.engine.campaign import planning
+from difftest.engine.sampling.sampler import CaseKey
 
 
 def main():
@@ -24,12 +24,12 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    plan = settings.Plan(settings.Settings(backends=("eager",), seed=options.seed))
-    lab, ops = plan.labs()["eager"], plan.ops["eager"][:: options.every]
+    plan = planning.Plan(planning.Settings(backends=("eager",), seed=options.seed))
+    executor, ops = plan.executors()["eager"], plan.ops["eager"][:: options.every]
 
     def examine(op, indices):
         results = internals.with_python_warnings(
-            lambda: list(lab.examine([Ticket(op, i) for i in indices], False, None))
+            lambda: list(executor.examine([CaseKey(op, i) for i in indices], False, None))
         )
         return sum((result.counts for _, result in results), Counter())
 
@@ -43,9 +43,9 @@ def main():
     seconds, total = time.process_time() - start, sum(counts.values(), Counter())
     shares = ", ".join(f"{count / total.total():.2%} {status}" for status, count in total.most_common())
     print(f"{total.total():,} checks of {len(ops)} operators: {total.total() / seconds:.0f} a CPU second; {shares}")
-    invalid = {op: one["invalid"] / one.total() for op, one in counts.items() if one}
+    invalid = {op: own["invalid"] / own.total() for op, own in counts.items() if own}
     print("most invalid:", ", ".join(f"{op} {invalid[op]:.0%}" for op in sorted(invalid, key=invalid.get)[:-4:-1]))
-    print("nothing judged:", ", ".join(op for op, one in counts.items() if not one["pass"] + one["fail"]))
+    print("nothing judged:", ", ".join(op for op, own in counts.items() if not own["pass"] + own["fail"]))
 
 
 if __name__ == "__main__":

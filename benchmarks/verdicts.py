@@ -9,6 +9,7 @@ import time
 import warnings
 from collections import Counter
 
+import hypothesis
 import torch
 
 import difftest
@@ -34,6 +35,9 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
+    # A failure that an earlier run stored would be found without any search.
+    hypothesis.settings.register_profile("benchmark", database=None, verbosity=hypothesis.Verbosity.quiet)
+    hypothesis.settings.load_profile("benchmark")
     methods = {"difftest": lambda kernel: by_difftest(kernel, options.cases, options.seed)}
     if not options.no_baselines:
         from benchmarks import baselines

@@ -1,5 +1,6 @@
 """The architectures in the shipped corpus. Widths are each library's defaults unless given here."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,17 +23,9 @@ def _family(library: str, task: str, names: str, sizes: Any, **how: Any) -> list
     return [Architecture(library, name, task, sizes, **how) for name in names.split()]
 
 
-def _transformers(task: str, names: str, sizes: Any, **how: Any) -> list[Architecture]:
-    return _family("transformers", task, names, sizes, **how)
-
-
-def _timm(names: str, sizes: Any, **how: Any) -> list[Architecture]:
-    return _family("timm", "image", names, sizes, **how)
-
-
-def _torchvision(names: str, sizes: Any, task: str = "image", **how: Any) -> list[Architecture]:
-    return _family("torchvision", task, names, sizes, **how)
-
+_transformers = partial(_family, "transformers")
+_timm = partial(_family, "timm", "image")
+_torchvision = partial(_family, "torchvision", "image")
 
 _LANGUAGE = [
     *_transformers(
@@ -122,12 +115,13 @@ _TORCHVISION = [
     *_torchvision("inception_v3", IMAGE_299, settings={"init_weights": False}),
     *_torchvision("vit_b_16 swin_t swin_v2_t maxvit_t", IMAGE_224, training=False),
     *_torchvision("deeplabv3_resnet50 fcn_resnet50 lraspp_mobilenet_v3_large", LARGE_IMAGE, settings=_NO_BACKBONE),
-    *_torchvision("r3d_18 r2plus1d_18", ((8, 112), (6, 128)), "video"),
-    *_torchvision("s3d", ((8, 224), (6, 256)), "video", training=False),
-    *_torchvision(
+    *_family("torchvision", "video", "r3d_18 r2plus1d_18", ((8, 112), (6, 128))),
+    *_family("torchvision", "video", "s3d", ((8, 224), (6, 256)), training=False),
+    *_family(
+        "torchvision",
+        "detection",
         "fasterrcnn_mobilenet_v3_large_320_fpn ssdlite320_mobilenet_v3_large",
         ((2, 320), (2, 384)),
-        "detection",
         real=True,
         training=False,
         settings=_NO_BACKBONE,

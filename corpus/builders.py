@@ -1,6 +1,7 @@
 """Building an architecture from its configuration, with no download, and running one step of it."""
 
 import contextlib
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,14 +9,18 @@ from typing import Any
 import torch
 from torch import nn
 
-from difftest.core import internals
+from difftest.core.runtime import internals
 
-LAYERS = 2  # of a stack of equal layers; more would add nothing but counts
+_log = logging.getLogger(__name__)
+
+LAYERS = 2  # a stack of equal layers is cut to this many, since more would only repeat their calls
 _DEPTHS = ("num_hidden_layers", "num_decoder_layers", "encoder_layers", "decoder_layers", "depth")
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """One model of the shipped corpus and how to run it. `architectures` lists them, and `rebuild` records them."""
+
     library: str
     name: str
     task: str  # one of `_TASKS`
@@ -63,7 +68,7 @@ def built(architecture: Architecture) -> Iterator[nn.Module]:
 
 
 def inputs(architecture: Architecture, module: Any, batch: int, length: int) -> dict[str, torch.Tensor]:
-    def one(name: str) -> torch.Tensor:
+    def tensor(name: str) -> torch.Tensor:
         match name:
             case "pixel_values":
                 side = 224 if architecture.task == "image-text" else length
@@ -79,14 +84,14 @@ def inputs(architecture: Architecture, module: Any, batch: int, length: int) -> 
                 return torch.ones(batch, length, dtype=torch.int64)
         return torch.randint(5, 25, (batch, length))  # tokens that every vocabulary has
 
-    return {name: one(name) for name in _TASKS[architecture.task][1].split()}
+    return {name: tensor(name) for name in _TASKS[architecture.task][1].split()}
 
 
 def step(
     architecture: Architecture, module: nn.Module, given: Mapping[str, torch.Tensor], backward: bool = True
 ) -> None:
-    """Forward, and in training backward. A language model then generates one token from its cache."""
-    backward &= architecture.training
+    """Runs forward, and in training backward. A language model then generates one token from its cache."""
+    backward = backward and architecture.training
     with torch.set_grad_enabled(backward):
         output = module(**given) if architecture.library == "transformers" else module(*given.values())
         if backward:
@@ -120,15 +125,17 @@ def _shorten(config: Any, settings: Mapping[str, Any]) -> None:
     for name in _DEPTHS:
         depth = getattr(config, name, None)
         if isinstance(depth, int) and depth > LAYERS and name not in settings:
-            with contextlib.suppress(AttributeError, NotImplementedError):  # derived from other settings
+            try:
                 setattr(config, name, LAYERS)
+            except (AttributeError, NotImplementedError):
+                _log.debug("%s is derived from other settings", name, exc_info=True)
     kinds = vars(config).get("layer_types") if config else None
     if kinds and len(kinds) > config.num_hidden_layers:  # keep each kind, such as sliding and full attention
         config.layer_types = [*dict.fromkeys(kinds), *kinds][: config.num_hidden_layers]
 
 
 def _make_fake(module: nn.Module) -> None:
-    """Replaces every tensor that the module holds. Building it of fake ones is slow and often fails."""
+    """Replaces every tensor that the module holds by a fake one. Building it in fake mode is slow and often fails."""
     made: dict[torch.Tensor, torch.Tensor] = {}  # tied weights stay tied
     for part in module.modules():
         own = dict(part.named_parameters(recurse=False)) | dict(part.named_buffers(recurse=False))

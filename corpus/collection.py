@@ -3,43 +3,30 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Protocol
+from functools import partial
 
 from difftest.core.errors import unknown
 from difftest.core.record import Record, Subgraph
 
 
-class Section(Protocol):
-    """One operator's records from one file. They need not be parsed until they are asked for."""
-
-    @property
-    def op(self) -> str: ...
-
-    @property
-    def models(self) -> frozenset[str]: ...
-
-    def records(self) -> Sequence[Record]: ...
-
-
 @dataclass(frozen=True, slots=True)
-class _Parsed:
+class Section:
+    """Some of one operator's records. `records` is a function, so that parsing can wait until they are needed."""
+
     op: str
     models: frozenset[str]
-    parsed: tuple[Record, ...]
-
-    def records(self) -> Sequence[Record]:
-        return self.parsed
+    records: Callable[[], Sequence[Record]]
 
 
 def sections_of(records: Iterable[Record]) -> list[Section]:
     groups: dict[str, list[Record]] = {}
     for record in records:
         groups.setdefault(record.op, []).append(record)
-    return [_Parsed(op, frozenset(r.model for r in group), tuple(group)) for op, group in groups.items()]
+    return [Section(op, frozenset(r.model for r in group), partial(tuple, group)) for op, group in groups.items()]
 
 
 class Corpus:
-    """Immutable. Records come by operator name, then in the order of their files."""
+    """The immutable records that `load` returns and generators start from, ordered by operator and then by file."""
 
     def __init__(
         self,
@@ -47,9 +34,8 @@ class Corpus:
         only: frozenset[str] | None = None,
         subgraphs: Callable[[], Sequence[Subgraph]] = tuple,
     ) -> None:
-        """`subgraphs` is called when they are first asked for."""
+        """`only` names the models to keep. `subgraphs` is not called until subgraphs are asked for."""
         self._read_subgraphs = subgraphs
-        self._subgraphs: tuple[Subgraph, ...] | None = None
         self._sections: dict[str, list[Section]] = {}
         models: set[str] = set()
         for section in sections:
@@ -62,10 +48,6 @@ class Corpus:
         self.operators: tuple[str, ...] = tuple(sorted(self._sections))
         self.models: tuple[str, ...] = tuple(sorted(models))
 
-    @classmethod
-    def of(cls, records: Iterable[Record]) -> "Corpus":
-        return cls(sections_of(records))
-
     def plus(self, records: Iterable[Record]) -> "Corpus":
         added = sections_of(records)
         kept = (section for sections in self._sections.values() for section in sections)
@@ -73,7 +55,7 @@ class Corpus:
         return Corpus([*kept, *added], models, self._read_subgraphs)
 
     def records(self, op: str) -> Sequence[Record]:
-        """Empty for an operator that no model here calls."""
+        """The operator's records, which are none if no model here calls it."""
         if op not in self._records:
             found = (record for section in self._sections.get(op, ()) for record in section.records())
             self._records[op] = tuple(record for record in found if record.model in self._models)
@@ -81,16 +63,14 @@ class Corpus:
 
     def subgraphs(self) -> Sequence[Subgraph]:
         """Only recordings hold any: traces and tables do not say which call feeds which."""
-        if self._subgraphs is None:
-            self._subgraphs = tuple(one for one in self._read_subgraphs() if one.model in self._models)
-        return self._subgraphs
+        return tuple(subgraph for subgraph in self._read_subgraphs() if subgraph.model in self._models)
 
     def models_of(self, op: str) -> tuple[str, ...]:
         found = {model for section in self._sections.get(op, ()) for model in section.models}
         return tuple(sorted(found & self._models))
 
     def of_models(self, globs: str | Iterable[str]) -> "Corpus":
-        """What the matching models call. Case and a prefix such as `HuggingFace/` are optional."""
+        """The corpus of the matching models. Case and a prefix such as `HuggingFace/` are optional."""
         chosen: set[str] = set()
         for glob in [globs] if isinstance(globs, str) else globs:
             matched = [model for model in self.models if _matches(model, glob)]
@@ -114,7 +94,7 @@ class Corpus:
         return bool(self._sections)  # without this, `if corpus:` would parse every record
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_records": {}, "_subgraphs": None}  # parsing again is quicker than unpickling
+        return {**vars(self), "_records": {}}  # parsing again is quicker than unpickling
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self.models)} models and {len(self.operators)} operators>"

@@ -6,3 +6,4 @@ CALL_CHARACTERS = 2**20  # a fused optimiser step over thousands of parameters t
 NESTING = 16  # brackets within brackets in one call; a list of tensors with strides needs 5
 RANK = 64  # more dimensions than torch's own kernels take
 ELEMENTS = 2**40  # of one tensor, or of the storage that its strides span: a terabyte of bytes
+FEWEST_CALLS, MOST_CALLS = 2, 12  # in a subgraph

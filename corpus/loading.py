@@ -27,16 +27,23 @@ def load(paths: Sequence[str | Path] = ()) -> Corpus:
     if isinstance(paths, str | Path):
         paths = [paths]
     if not paths:  # the only file trusted enough to be parsed an operator at a time, after loading
-        return Corpus(stored.read(SHIPPED, SHIPPED.read_text(encoding="utf-8")).sections, None, _shipped_subgraphs)
+        sections = stored.read(SHIPPED, SHIPPED.read_text(encoding="utf-8")).sections
+        return Corpus((Section(part.op, part.models, part.records) for part in sections), None, _shipped_subgraphs)
     files: dict[Path, Path] = {}
     for path in paths:
         for file in _files(Path(path)):
             files.setdefault(file.resolve(), file)  # a file named twice counts once
+    records: list[Record] = []
     subgraphs: list[Subgraph] = []
-    sections = [section for file in files.values() for section in _read(file, subgraphs)]
-    if not sections:
+    for file in files.values():
+        found = list(_read(file))
+        if not found:
+            raise UsageError(f"{file}: holds no calls")
+        records += (item for item in found if isinstance(item, Record))
+        subgraphs += (item for item in found if isinstance(item, Subgraph))
+    if not records:
         raise UsageError(f"{paths[0]}: holds subgraphs but no records. Name the folder that has both.")
-    return Corpus(sections, None, functools.partial(tuple, subgraphs))
+    return Corpus(sections_of(records), None, functools.partial(tuple, subgraphs))
 
 
 @functools.cache
@@ -67,17 +74,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _walk(entry, seen) if entry.is_dir() else [entry]
 
 
-def _read(path: Path, subgraphs: list[Subgraph]) -> Sequence[Section]:
-    """The file's subgraphs are added to those given."""
-    before = len(subgraphs)
-    sections = sections_of(_records(path, subgraphs))
-    if not sections and len(subgraphs) == before:
-        raise UsageError(f"{path}: holds no calls")
-    return sections
-
-
-def _records(path: Path, subgraphs: list[Subgraph]) -> Iterable[Record]:
-    """By what the file holds: names and suffixes are too often wrong."""
+def _read(path: Path) -> Iterable[Record | Subgraph]:
+    """Tells the format from the content, because names and suffixes are too often wrong."""
     data = text.contents(path)
     if data.startswith(b"PAR1"):
         return table.read_parquet(path, data)
@@ -87,8 +85,7 @@ def _records(path: Path, subgraphs: list[Subgraph]) -> Iterable[Record]:
         return ()
     if stored.recognises(head):
         contents = stored.read(path, content)
-        subgraphs += contents.subgraphs
-        return (record for section in contents.sections for record in section.records())
+        return [*(record for section in contents.sections for record in section.records()), *contents.subgraphs]
     if execution_trace.recognises(head):
         return execution_trace.read(path, content)
     if _JSON.match(head):

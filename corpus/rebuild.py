@@ -3,6 +3,7 @@
 import argparse
 import importlib.metadata
 import itertools
+import math
 import os
 import random
 import sys
@@ -13,21 +14,23 @@ from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 from difftest.core import cuts, strides
+from difftest.core.case import Case
 from difftest.core.errors import first_line
-from difftest.core.literals import leaves
 from difftest.core.record import Subgraph, TensorSpec
-from difftest.corpus import builders, dynamic, stored, subgraphs
+from difftest.core.text.literals import leaves
+from difftest.corpus import builders, stored
 from difftest.corpus.architectures import ARCHITECTURES
 from difftest.corpus.loading import SHIPPED, SHIPPED_SUBGRAPHS
-from difftest.corpus.modes import watching_operators
-from difftest.corpus.recorder import record
+from difftest.corpus.recorder import dynamic, subgraphs
+from difftest.corpus.recorder.modes import watching_operators
+from difftest.corpus.recorder.recorder import record
+from difftest.corpus.recorder.wiring import Wiring
 from difftest.corpus.stored import Entry
-from difftest.corpus.wiring import Wiring
 
 LIBRARIES = ("torch", "transformers", "timm", "torchvision")
-# For one operator of one model. Beyond this many, calls differ in little but sizes, which are redrawn anyway.
+# The calls kept for each operator of a model. Further calls differ in little but sizes, which are redrawn anyway.
 CALLS_KEPT = 16
-# For one model, which keeps the file under a megabyte.
+# The subgraphs kept for each model. This many keeps the file under a megabyte.
 SUBGRAPHS_KEPT = 9
 
 
@@ -41,49 +44,56 @@ def record_architecture(architecture: builders.Architecture, folder: Path) -> li
                 with record(folder, model=architecture.model):
                     builders.step(architecture, module, given)
     first = sorted(folder.glob("*.jsonl"))[-len(architecture.sizes)]
-    return [entry for section in stored.read(first, first.read_text("utf-8")).sections for entry in section.entries()]
+    return stored.read(first, first.read_text("utf-8")).entries()
 
 
 def cut_architecture(architecture: builders.Architecture) -> list[Subgraph]:
-    """From one forward pass. Those with a library's own operator are left out, since users may lack it."""
+    """The subgraphs of one forward pass that call only ATen, since users may lack a library's own operators."""
     wiring = Wiring()
     with builders.built(architecture) as module:
         given = builders.inputs(architecture, module, *architecture.sizes[0])
         with watching_operators(wiring):
             builders.step(architecture, module, given, backward=False)
     found = subgraphs.cut(architecture.model, wiring)
-    return [one for one in found if all(op.startswith("aten.") for op in one.case.ops)]
+    return [subgraph for subgraph in found if all(op.startswith("aten.") for op in subgraph.case.ops)]
 
 
 def select_subgraphs(by_model: Sequence[Sequence[Subgraph]]) -> list[Subgraph]:
-    """Distinct ones. Models take turns, each giving that whose links between operators are the rarest so far."""
+    """Chooses distinct subgraphs. In each round, every model gives the one whose links are the rarest so far."""
     rng, seen = random.Random(0), Counter[tuple[str, str]]()
     offers = [
-        [(one, cuts.form(one.case.calls), sorted(subgraphs.links(one.case))) for one in rng.sample(found, len(found))]
+        [(graph, cuts.form(graph.case.calls), _links(graph.case)) for graph in rng.sample(found, len(found))]
         for found in by_model
     ]
     kept: dict[Hashable, Subgraph] = {}
+
+    def rarity(links: Sequence[tuple[str, str]]) -> float:
+        # The sum would always choose the longest subgraph, and the mean the shortest.
+        return sum(1 / (1 + seen[link]) for link in links) / math.pow(len(links), 0.75)
+
     for offer in offers * SUBGRAPHS_KEPT:
-        fresh = [item for item in offer if item[1] not in kept]
-        if fresh:
-            # The sum would always choose the longest, and the mean the shortest.
-            one, form, links = max(
-                fresh, key=lambda item: sum(1 / (1 + seen[x]) for x in item[2]) / len(item[2]) ** 0.75
-            )
-            kept[form] = one
+        if fresh := [item for item in offer if item[1] not in kept]:
+            subgraph, form, links = max(fresh, key=lambda item: rarity(item[2]))
+            kept[form] = subgraph
             seen.update(links)
-    return sorted(kept.values(), key=lambda one: one.model)
+    return sorted(kept.values(), key=lambda subgraph: subgraph.model)
+
+
+def _links(case: Case) -> list[tuple[str, str]]:
+    """Each pair of operators of which the first feeds the second."""
+    feeders = cuts.Graph(case.calls).feeders
+    return sorted({(case.ops[feeder], op) for op, found in zip(case.ops, feeders, strict=True) for feeder in found})
 
 
 def select(entries: Iterable[Entry]) -> list[Entry]:
-    """At most `CALLS_KEPT` for each operator, taking turns among dtypes, ranks, flags and layouts."""
+    """Keeps at most `CALLS_KEPT` calls of each operator, spread over its dtypes, ranks, flags and layouts."""
     kinds: dict[str, dict[Hashable, list[Entry]]] = {}
     for entry in entries:
         kinds.setdefault(entry.op, {}).setdefault(_kind(entry), []).append(entry)
     kept: list[Entry] = []
     for groups in kinds.values():
-        turns = itertools.zip_longest(*(_from_both_ends(group) for group in groups.values()))
-        kept += [entry for turn in turns for entry in turn if entry][:CALLS_KEPT]
+        rounds = itertools.zip_longest(*map(_from_both_ends, groups.values()))
+        kept += [entry for entry in itertools.chain(*rounds) if entry][:CALLS_KEPT]
     return kept
 
 
@@ -106,7 +116,7 @@ def _kind(entry: Entry) -> Hashable:
 
 def _from_both_ends(calls: Sequence[Entry]) -> list[Entry]:
     """A model's first and last layers are the ones least like the rest."""
-    return [calls[-(turn // 2) - 1 if turn % 2 else turn // 2] for turn in range(len(calls))]
+    return [call for pair in zip(calls, reversed(calls), strict=True) for call in pair][: len(calls)]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

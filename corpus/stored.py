@@ -12,22 +12,25 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from difftest.core import literals, strides
-from difftest.core.record import Record, Subgraph, TensorSpec
+import msgspec
+
+from difftest.core.record import Record, Subgraph
+from difftest.core.text import literals
 from difftest.corpus import stored_subgraphs
 from difftest.corpus.readers import fields, json_text
 from difftest.corpus.readers.fields import Unreadable, excerpt
 
 FORMAT = "difftest-corpus"
 VERSION = 2
+_EXAMPLE = '{"args": [{"f32": [8]}], "counts": {"0": 1}}'
 _SUBGRAPHS = re.compile(r'\s*\{\s*"subgraphs"\s*:')
 
 
 @dataclass(slots=True)
 class Entry:
-    """One line: a distinct call, and how often each model made it."""
+    """A distinct call and how often each model made it. The recorder makes entries, and each is stored as one line."""
 
     op: str
     args: tuple[Any, ...]
@@ -36,8 +39,17 @@ class Entry:
     positions: list[int] = field(default_factory=list)  # among all the calls of one recording
 
     def key(self) -> str:
-        """Equal for equal calls. Comparing the tuples would take 1, 1.0 and True for the same."""
+        """Identifies the call. Comparing the tuples would take 1, 1.0 and True for the same."""
         return repr((self.op, self.args, self.kwargs))
+
+
+class _Line(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """An entry as it is stored, with literals and tensors as JSON and models by their numbers."""
+
+    args: list[Any]
+    kwargs: dict[str, Any] = msgspec.field(default_factory=dict)
+    counts: Annotated[dict[str, Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(min_length=1)]
+    at: list[fields.Natural] = msgspec.field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +66,8 @@ class StoredSection:
     def entries(self) -> Iterator[Entry]:
         for number, line in enumerate(self.lines, self.first_line):
             if line.strip():
-                with fields.at(self.path, number):
-                    entry = self._entry(json_text.call(line))
-                yield entry
+                with fields.at(self.path, number, f"expected a call such as {_EXAMPLE}"):
+                    yield self._entry(msgspec.convert(json_text.line(line), _Line))
 
     def records(self) -> Sequence[Record]:
         return [
@@ -65,28 +76,21 @@ class StoredSection:
             for model, count in entry.counts.items()
         ]
 
-    def _entry(self, data: Any) -> Entry:
-        try:
-            args, counts, positions = data["args"], data["counts"], data.get("at", [])
-            if not (isinstance(args, list) and counts and _whole([*counts.values()], 1) and _whole(positions)):
-                raise TypeError
-            return Entry(
-                self.op,
-                literals.from_json(args, _tensor),
-                tuple((name, literals.from_json(v, _tensor)) for name, v in data.get("kwargs", {}).items()),
-                {self.names[model]: count for model, count in counts.items()},
-                positions,
-            )
-        except Unreadable:
-            raise
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
-            raise Unreadable('expected a call such as {"args": [{"f32": [8]}], "counts": {"0": 1}}') from None
+    def _entry(self, line: _Line) -> Entry:
+        kwargs = tuple((name, literals.from_json(value, fields.json_tensor)) for name, value in line.kwargs.items())
+        counts = {self.names[model]: count for model, count in line.counts.items()}
+        return Entry(self.op, literals.from_json(line.args, fields.json_tensor), kwargs, counts, line.at)
 
 
 @dataclass(frozen=True, slots=True)
 class Contents:
+    """What `read` finds in one file."""
+
     sections: list[StoredSection]
     subgraphs: list[Subgraph]
+
+    def entries(self) -> list[Entry]:
+        return [entry for section in self.sections for entry in section.entries()]
 
 
 def recognises(head: str) -> bool:
@@ -97,14 +101,14 @@ def read(path: Path, text: str) -> Contents:
     lines = text.split("\n")
     start = next((index for index, line in enumerate(lines) if line.strip()), 0)
     with fields.at(path, start + 1):
-        names = _header(json_text.call(lines[start]))
+        names = _header(json_text.line(lines[start]))
     sections: list[StoredSection] = []
     for number, line in enumerate(lines[start + 1 :], start + 2):
         if '"subgraphs"' in line and _SUBGRAPHS.match(line):
             return Contents(sections, _subgraphs(path, names, number, lines[number - 1 :]))
         if '"op"' in line and '"counts"' not in line:
             with fields.at(path, number):
-                op, models = _heading(json_text.call(line), names)
+                op, models = _heading(json_text.line(line), names)
             sections.append(StoredSection(op, models, path, names, number + 1, []))
         elif sections:
             sections[-1].lines.append(line)
@@ -115,12 +119,12 @@ def read(path: Path, text: str) -> Contents:
 
 def _subgraphs(path: Path, names: dict[str, str], first_line: int, lines: Sequence[str]) -> list[Subgraph]:
     with fields.at(path, first_line):
-        expected = json_text.call(lines[0])["subgraphs"]
+        expected = json_text.line(lines[0])["subgraphs"]
     found = []
     for number, line in enumerate(lines[1:], first_line + 1):
         if line.strip():
-            with fields.at(path, number):
-                found.append(stored_subgraphs.parse(json_text.call(line), names, _tensor))
+            with fields.at(path, number, f"expected a subgraph such as {stored_subgraphs.EXAMPLE}"):
+                found.append(stored_subgraphs.from_json(json_text.line(line), names))
     if len(found) != expected:
         raise fields.located(path, first_line, f"{excerpt(expected)} subgraphs should follow, and {len(found)} do")
     return found
@@ -137,10 +141,10 @@ def write(path: Path, entries: Iterable[Entry], subgraphs: Sequence[Subgraph] = 
     lines: list[object] = [{"format": FORMAT, "version": VERSION if subgraphs else 1, **about, "models": models}]
     for op, group in sorted(groups.items()):
         lines.append({"op": op, "models": sorted({numbers[m] for entry in group for m in entry.counts})})
-        lines += [_line(entry, numbers) for entry in group]
+        lines += [msgspec.to_builtins(_line(entry, numbers)) for entry in group]
     if subgraphs:
         lines.append({"subgraphs": len(subgraphs)})
-        lines += [stored_subgraphs.line(one, numbers[one.model], _tensor_json) for one in subgraphs]
+        lines += [stored_subgraphs.to_json(subgraph, numbers[subgraph.model]) for subgraph in subgraphs]
     draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
         with draft.open("w", encoding="utf-8", newline="\n") as file:
@@ -148,10 +152,6 @@ def write(path: Path, entries: Iterable[Entry], subgraphs: Sequence[Subgraph] = 
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _whole(values: object, least: int = 0) -> bool:
-    return isinstance(values, list) and all(type(value) is int and value >= least for value in values)
 
 
 def _header(data: Any) -> dict[str, str]:
@@ -173,27 +173,10 @@ def _heading(data: Any, names: dict[str, str]) -> tuple[str, frozenset[str]]:
     raise Unreadable("an operator's heading needs its name, and models that the first line lists")
 
 
-def _line(entry: Entry, numbers: dict[str, int]) -> dict[str, Any]:
-    line = {"args": literals.to_json(entry.args, _tensor_json)}
-    if entry.kwargs:
-        line["kwargs"] = {name: literals.to_json(value, _tensor_json) for name, value in entry.kwargs}
-    line["counts"] = {str(numbers[model]): count for model, count in entry.counts.items()}
-    if entry.positions:
-        line["at"] = entry.positions
-    return line
-
-
-def _tensor_json(spec: TensorSpec) -> dict[str, Any]:
-    data = {fields.abbreviation(spec.dtype): spec.sizes}
-    if spec.strides != strides.dense(spec.sizes):
-        data["strides"] = spec.strides
-    if spec.dynamic:
-        data["dynamic"] = spec.dynamic
-    return data
-
-
-def _tensor(data: dict[str, Any]) -> TensorSpec:
-    for name, sizes in data.items():
-        if fields.is_dtype(name):
-            return fields.tensor(fields.dtype(name), sizes, data.get("strides"), data.get("dynamic", ()))
-    raise Unreadable(f'{excerpt(data)} is neither a literal nor a tensor such as {{"f32": [8, 4]}}')
+def _line(entry: Entry, numbers: dict[str, int]) -> _Line:
+    return _Line(
+        args=literals.to_json(entry.args, fields.tensor_json),
+        kwargs={name: literals.to_json(value, fields.tensor_json) for name, value in entry.kwargs},
+        counts={str(numbers[model]): count for model, count in entry.counts.items()},
+        at=entry.positions,
+    )

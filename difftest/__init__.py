@@ -11,13 +11,15 @@ from difftest.core.version import VERSION
 
 if TYPE_CHECKING:
     from difftest import backends, strategies
-    from difftest._api import check, compare
+    from difftest.api import check, compare
     from difftest.core.errors import Mismatch, NothingJudged, UsageError
     from difftest.core.verdict import Verdict
-    from difftest.corpus.recorder import record
+    from difftest.corpus.recorder.recorder import record
+    from difftest.engine.check.summary import CheckSummary
 
 __version__ = VERSION
 __all__ = [
+    "CheckSummary",
     "Mismatch",
     "NothingJudged",
     "UsageError",
@@ -31,13 +33,14 @@ __all__ = [
 
 # Loaded on first use: `difftest --help` and the pytest plugin must not pay for importing torch.
 _HOMES = {
+    "CheckSummary": "engine.check.summary",
     "Mismatch": "core.errors",
     "NothingJudged": "core.errors",
     "UsageError": "core.errors",
     "Verdict": "core.verdict",
-    "check": "_api",
-    "compare": "_api",
-    "record": "corpus.recorder",
+    "check": "api",
+    "compare": "api",
+    "record": "corpus.recorder.recorder",
 }
 
 

@@ -1,17 +1,12 @@
 """A Triton softmax. Its bug: the padding of a row that is not a power of two long counts as zeros."""
 
-import os
-
 import torch
+import triton
+import triton.language as tl
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-if DEVICE == "cpu":
-    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import
+import difftest
 
-import triton  # noqa: E402
-import triton.language as tl  # noqa: E402
-
-import difftest  # noqa: E402
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # on a CPU, difftest interprets the kernel
 
 
 @triton.jit
@@ -44,8 +39,7 @@ def reference(x):
 
 def check(kernel):
     example = torch.randn(4, 32, device=DEVICE)  # on which both kernels are right
-    # The interpreter takes milliseconds for each row.
-    difftest.check(kernel, like=reference, inputs=[(example,)], dtypes="float32", cases=10, where=lambda x: len(x) <= 4)
+    difftest.check(kernel, like=reference, inputs=[(example,)], dtypes="float32", cases=10)
 
 
 if __name__ == "__main__":

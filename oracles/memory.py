@@ -1,7 +1,7 @@
-"""Does it write outside its inputs' elements? Stray reads meet poison, and so show in `accuracy`."""
+"""Does the backend write outside its inputs' elements? A stray read meets poison, and so shows in `accuracy`."""
 
 from difftest.core.verdict import Verdict, fail
-from difftest.oracles.base import MAIN, Check, Oracle, Outcomes
+from difftest.oracles.base import MAIN, Check, Outcomes
 
 
 def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
@@ -10,6 +10,3 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
         return None
     message = f"it writes to memory beside the elements of {check.case.inputs[index].name}"
     return fail("memory", message, question="guards", subject="input", position=index)
-
-
-ORACLE = Oracle("memory", judge, applies=lambda traits: traits.strides)

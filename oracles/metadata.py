@@ -1,15 +1,16 @@
-"""Do the outputs have eager's count, dtypes and shapes?"""
+"""Do the outputs have eager's containers, types, dtypes and shapes?"""
 
 from difftest.core import dtypes
 from difftest.core.outcome import Outcome
+from difftest.core.runtime import forms
+from difftest.core.runtime.forms import TensorType
 from difftest.core.verdict import Verdict, fail
-from difftest.oracles.base import MAIN, Check, Oracle, Outcomes
-from difftest.semantics import freedoms
-from difftest.semantics.baseline import Subject
+from difftest.oracles.base import MAIN, Check, Outcomes
+from difftest.semantics.unspecified import freedoms
 
 
 def judged_outputs(check: Check) -> list[int]:
-    free = freedoms.unspecified_outputs(check.case)
+    free = {*freedoms.unspecified_outputs(check.case), *check.derivatives}  # those have an oracle of their own
     outputs = enumerate(check.baseline.eager.outputs)
     return [index for index, output in outputs if output is not None and index not in free]
 
@@ -20,12 +21,10 @@ def compare(check: Check, outcome: Outcome) -> Verdict | None:
         message = f"it returns {len(outcome.outputs)} values, expected {len(eager.outputs)}"
         return fail("shape", message, question="count")
     for index in judged_outputs(check):
-        expected, actual, label = (
-            eager.outputs[index],
-            outcome.outputs[index],
-            check.label(Subject("output", index)),
-        )
+        expected, actual, label = eager.outputs[index], outcome.outputs[index], check.output_label(index)
         assert expected is not None
+        if index < len(outcome.forms) and outcome.forms[index].absent:
+            continue
         if actual is None:
             return fail("shape", f"{label} is not a tensor", question="shape", position=index)
         if actual.shape != expected.shape:
@@ -38,25 +37,41 @@ def compare(check: Check, outcome: Outcome) -> Verdict | None:
     return None
 
 
-def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
-    outcome, eager = outcomes[MAIN], check.baseline.eager
-    if (failure := compare(check, outcome)) is not None or not (
-        "strides" in check.leeway.strict and check.traits.strides
-    ):
-        return failure
-    for index in judged_outputs(check):
-        output = eager.outputs[index]
-        assert output is not None
-        pairs = zip(output.shape, outcome.strides[index], eager.strides[index], strict=False)
-        if output.numel() and any(size > 1 and ours != theirs for size, ours, theirs in pairs):
-            message = f"has strides {list(outcome.strides[index])}, expected {list(eager.strides[index])}"
-            return fail(
-                "shape",
-                f"{check.label(Subject('output', index))} {message}",
-                question="strides",
-                position=index,
-            )
+def _containers(check: Check, outcome: Outcome) -> Verdict | None:
+    ours, theirs = outcome.forms, check.baseline.eager.forms
+    if [form.path for form in ours] == [form.path for form in theirs]:
+        return None
+    flat = forms.is_flat(ours)
+    if flat and (not check.traits.containers or (forms.is_flat(theirs) and len(ours) != len(theirs))):
+        return None  # only their number is left to compare
+    return fail("shape", f"it returns {forms.outline(ours)}, expected {forms.outline(theirs)}", question="containers")
+
+
+def _types(check: Check, outcome: Outcome) -> Verdict | None:
+    eager = check.baseline.eager
+    for index in judged_outputs(check) if len(outcome.forms) == len(eager.forms) else ():
+        ours, theirs = outcome.forms[index], eager.forms[index]
+        if theirs.tensor is None or ours.tensor == theirs.tensor or ours.absent:
+            continue
+        if not check.traits.containers and ours.tensor in (TensorType(), TensorType(device=theirs.tensor.device)):
+            continue
+        message = f"{check.output_label(index)} is {ours}, expected {theirs}"
+        return fail("dtype" if ours.tensor else "shape", message, question="type", position=index)
     return None
 
 
-ORACLE = Oracle("metadata", judge)
+def _strides(check: Check, outcome: Outcome) -> Verdict | None:
+    if not ("strides" in check.tolerances.strict and check.traits.strides):
+        return None
+    for index in judged_outputs(check):
+        output, ours, theirs = outcome.outputs[index], outcome.strides[index], check.baseline.eager.strides[index]
+        assert output is not None
+        if output.numel() and any(size > 1 and a != b for size, a, b in zip(output.shape, ours, theirs, strict=False)):
+            message = f"{check.output_label(index)} has strides {list(ours)}, expected {list(theirs)}"
+            return fail("shape", message, question="strides", position=index)
+    return None
+
+
+def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
+    answers = (question(check, outcomes[MAIN]) for question in (_containers, _types, compare, _strides))
+    return next((failure for failure in answers if failure is not None), None)

@@ -2,9 +2,9 @@
 
 from difftest.core.verdict import Verdict, fail
 from difftest.oracles import accuracy, metadata
-from difftest.oracles.base import MAIN, Check, Oracle, Outcomes
-from difftest.semantics import freedoms
+from difftest.oracles.base import MAIN, Check, Outcomes
 from difftest.semantics.baseline import Subject
+from difftest.semantics.unspecified import freedoms
 
 
 def judge_mutation(check: Check, outcomes: Outcomes) -> Verdict | None:
@@ -13,7 +13,7 @@ def judge_mutation(check: Check, outcomes: Outcomes) -> Verdict | None:
         if check.clobbered(index):
             continue
         if outcome.reshaped.get(index, item.sizes) != eager.reshaped.get(index, item.sizes):
-            got, wanted = (list(one.reshaped.get(index, item.sizes)) for one in (outcome, eager))
+            got, wanted = (list(run.reshaped.get(index, item.sizes)) for run in (outcome, eager))
             message = f"{item.name} has shape {got} afterwards, expected {wanted}"
             return fail("mutation", message, question="shape", subject="input", position=index)
         overwritten = any(
@@ -23,7 +23,7 @@ def judge_mutation(check: Check, outcomes: Outcomes) -> Verdict | None:
             message = f"it changes {item.name}, which eager leaves as it is"
             return fail("mutation", message, question="equal", subject="input", position=index)
     judged = (index for index in written if index not in eager.reshaped and not check.clobbered(index))
-    # A buffer that is all that the call produces holds its result, so a fault there is one of value.
+    # A buffer that is all that the call produces holds its result, so a fault there is a wrong value.
     kind = "mutation" if metadata.judged_outputs(check) else ""
     return accuracy.weigh(check, outcome, (Subject("input", index) for index in judged), kind)
 
@@ -33,11 +33,7 @@ def judge_aliasing(check: Check, outcomes: Outcomes) -> Verdict | None:
     if freedoms.view_or_copy(check.case):
         return None
     for index in metadata.judged_outputs(check):
-        ours, theirs, label = (
-            outcome.aliases[index],
-            eager.aliases[index],
-            check.label(Subject("output", index)),
-        )
+        ours, theirs, label = outcome.aliases[index], eager.aliases[index], check.output_label(index)
         if ours != theirs and not (ours is not None and check.clobbered(ours)):
             position = ours if ours is not None else theirs
             assert position is not None
@@ -51,7 +47,3 @@ def judge_aliasing(check: Check, outcomes: Outcomes) -> Verdict | None:
             message = f"outputs {twin} and {index} are the same memory, and in eager they are not"
             return fail("alias", message, question="twins", position=index, element=(twin,))
     return None
-
-
-MUTATION = Oracle("mutation", judge_mutation, applies=lambda traits: traits.mutation)
-ALIASING = Oracle("aliasing", judge_aliasing, applies=lambda traits: traits.aliasing)

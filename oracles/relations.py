@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from difftest.core.outcome import Run
+from difftest.core.tolerances import VMAP
 from difftest.core.verdict import Verdict
 from difftest.oracles import accuracy
-from difftest.oracles.base import Check, Oracle, Outcomes
+from difftest.oracles.base import Check, Outcomes
 from difftest.semantics import relations
 
 
@@ -15,6 +16,10 @@ def plan(check: Check) -> Mapping[str, Run]:
     if not check.thorough or baseline.random or baseline.eager.reshaped:
         return {}
     found = relations.applicable(check.case, bool(baseline.written), check.traits.is_eager)
+    # A user who checks a function of their own has not asked about torch's batching rules.
+    asked = (check.traits.is_eager and not check.case.own) or VMAP in check.tolerances.strict
+    if asked and not baseline.written:
+        found += relations.vmaps(check.case)
     return {relation.__name__: Run(through=relation) for relation in found}
 
 
@@ -24,7 +29,3 @@ def judge(check: Check, outcomes: Outcomes) -> Verdict | None:
             message = f"{name.replace('_', ' ')}, {wrong.message}"
             return replace(wrong, message=message, evidence=replace(wrong.evidence, relation=name))
     return None
-
-
-# On a backend that builds, each would cost a build, and comparing with the reference already implies them.
-ORACLE = Oracle("relations", judge, plan, applies=lambda traits: traits.batch == 1)

@@ -1,5 +1,6 @@
-"""Hypothesis strategies for tensors and for calls of an operator."""
+"""Hypothesis strategies for tensors, for calls of an operator, and for programs of several calls."""
 
-from difftest.strategies.public import Example, cases, tensors
+from difftest.strategies.given.calls import Example, Program, cases, programs
+from difftest.strategies.given.tensor import tensors
 
-__all__ = ["Example", "cases", "tensors"]
+__all__ = ["Example", "Program", "cases", "programs", "tensors"]

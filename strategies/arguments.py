@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
-from difftest.core import dtypes, literals
-from difftest.core.internals import Parameter
+from difftest.core.runtime.internals import Parameter
+from difftest.core.text import literals
 from difftest.semantics import operators
-from difftest.strategies import scalars
+from difftest.strategies import operands, scalars
 from difftest.strategies.draw import Arguments, Draw
 
 # Arguments that never vary, and why.
@@ -16,21 +16,6 @@ FIXED = {
     "generator": "no compiler or exporter takes one, and random operators are judged by distribution",
     "layout": "cases hold strided tensors",
     "pin_memory": "changes no value, and needs an accelerator",
-}
-# The same for one operator, by its stem and the argument's name.
-CONSTANT = {
-    ("_cudnn_rnn", "dropout"): "random numbers inside a result leave nothing to compare",
-    ("_cudnn_rnn", "dropout_state"): "only for dropout",
-    ("_cudnn_rnn", "weight_buf"): "cuDNN's own packing of the weights, which eager makes when it is unset",
-    ("_cudnn_rnn_backward", "dropout"): "random numbers inside a result leave nothing to compare",
-    ("_cudnn_rnn_backward", "dropout_state"): "only for dropout",
-    ("_cudnn_rnn_backward", "train"): "cuDNN has a backward only in training",
-    ("_embedding_bag_per_sample_weights_backward", "mode"): "only the sum takes weights",
-    ("_log_softmax", "half_to_float"): "eager takes True only on CUDA, so there would be no reference",
-    ("_native_batch_norm_legit", "training"): "without running statistics there is only training",
-    ("_softmax", "half_to_float"): "eager takes True only on CUDA, so there would be no reference",
-    ("gather", "sparse_grad"): "changes only the layout of the gradient, and cases hold strided tensors",
-    ("scaled_dot_product_attention", "dropout_p"): "random numbers inside a result leave nothing to compare",
 }
 _POOLS: dict[str, tuple[Any, ...]] = {
     "approximate": ("none", "tanh"),
@@ -42,7 +27,7 @@ _POOLS: dict[str, tuple[Any, ...]] = {
 
 
 def complete(d: Draw, named: Arguments) -> Arguments:
-    """`named` with every other argument of the operator, `out=` tensors included."""
+    """Adds to `named` every other argument of the operator, `out=` tensors included."""
     outs = [item for item in operators.parameters(d.op) if item.written and item.keyword_only]
     full = {
         item.name: named[item.name] if item.name in named else _by_type(d, item)
@@ -66,13 +51,12 @@ def _by_type(d: Draw, item: Parameter) -> Any:
     if item.type.startswith("Optional[") and not d.present(name, 25 if kind == "ScalarType" else 50):
         return None
     if kind == "bool":
-        return bool(item.default) != d.flag(f"not {name}") if item.default else d.flag(name)
+        return not d.flag(f"not {name}") if item.default else d.flag(name)
     if kind == "ScalarType":
-        group = dtypes.COMPLEX if d.dtype.is_complex else dtypes.FLOATS
-        return d.other_dtype(name, group, 90)
+        return d.other_dtype(name, operands.inexact_dtypes(d), 90)
     if kind == "MemoryFormat":
-        last = {4: [torch.channels_last], 5: [torch.channels_last_3d]}.get(len(d.inputs[0].sizes), [])
-        return d.pick(name, [torch.contiguous_format, torch.preserve_format, *last, *last])
+        last = operands.channels_last(d.inputs[0].sizes)
+        return d.pick(name, [torch.contiguous_format, torch.preserve_format, *last])
     if name in _POOLS:
         pool = _POOLS[name]
     elif kind == "number":

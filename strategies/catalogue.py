@@ -2,10 +2,13 @@
 
 import fnmatch
 import functools
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 
 from difftest.core.errors import UsageError, unknown
+from difftest.core.text import spellings
 from difftest.corpus import Corpus
+from difftest.semantics import names as operator_names
 from difftest.semantics import operators
 from difftest.strategies import rules
 from difftest.strategies.draw import Scope
@@ -37,32 +40,27 @@ def generator(op: str, corpus: Corpus, scope: Scope) -> Generator:
 
 
 def matching(glob: str, known: Iterable[str]) -> list[str]:
-    """`amin`, `aten.amin` and `aten.amin.default` all match the last; so do globs of each."""
-    forms = (glob, f"{glob}.*", f"*.{glob}", f"*.{glob}.*")
-    known = list(known)
-    for form in forms:
-        if found := [op for op in known if fnmatch.fnmatchcase(op, form) and (form in forms[:2] or _whole(op, form))]:
+    """`amin`, `aten::amin`, `torch.amin` and `aten.amin.default` all match the last; so do globs of each."""
+    glob, known = spellings.operator(glob), list(known)
+    # The strictest reading that matches anything wins: exact case before any case, a namespace before none.
+    folds: list[Callable[[str], str]] = [str, str.lower]
+    for fold, qualified, form in itertools.product(folds, (True, False), (glob, f"{glob}.*")):
+        spelled = {op: op if qualified else op.partition(".")[2] for op in known}
+        if found := [op for op in known if fnmatch.fnmatchcase(fold(spelled[op]), fold(form))]:
             return found
     return []
 
 
-def _whole(op: str, form: str) -> bool:
-    """Whether the glob matched from the start of the operator's own name, not from its overload's."""
-    return fnmatch.fnmatchcase(op.partition(".")[2], form.removeprefix("*."))
-
-
 def select(known: Sequence[str], globs: Sequence[str], excluded: Sequence[str]) -> list[str]:
     def expand(glob: str) -> list[str]:
-        found = matching(glob, known) or ([glob] if operators.exists(glob) else [])
+        found = matching(glob, known) or operator_names.overloads(glob)
         if not found:
+            glob = spellings.operator(glob)
             short = glob.removeprefix("aten.")
-            raise unknown(
-                "operator",
-                glob if "." in short else f"aten.{short}.default",
-                known,
-                "`difftest ops` lists them.",
-            )
+            full = glob if "." in short else f"aten.{short}.default"
+            raise unknown("operator", full, known, "`difftest ops` lists them.")
         return found
 
+    globs, excluded = spellings.split(globs), spellings.split(excluded)
     chosen = {op for glob in globs for op in expand(glob)} if globs else set(known)
     return sorted(chosen - {op for glob in excluded for op in expand(glob)})

@@ -1,4 +1,4 @@
-"""What a rule draws with."""
+"""`Draw`: the interface through which a rule chooses its sizes, options and tensors."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,36 +6,57 @@ from typing import Any, TypeVar
 
 import torch
 
-from difftest.core import dtypes, literals, tensors
+from difftest.core import dtypes
 from difftest.core.case import Case, Input, InputRef
 from difftest.core.record import TensorSpec
+from difftest.core.runtime import tensors
 from difftest.core.strides import Shape
+from difftest.core.text import literals
+from difftest.core.transform import BACKWARD
 from difftest.semantics import operators, validity
-from difftest.strategies import layouts, scalars
-from difftest.strategies.choices import Choices, Rejected
-from difftest.strategies.layouts import Layout
-from difftest.strategies.sizes import Sizes
+from difftest.strategies import scalars
+from difftest.strategies.choices import Choices, Kind, Rejected, rejecting
+from difftest.strategies.tensor import layouts
+from difftest.strategies.tensor.layouts import Layout
+from difftest.strategies.tensor.limits import Limits
+from difftest.strategies.tensor.sizes import Sizes
 
 T = TypeVar("T")
+# A rule's result, by the names in the schema. The arguments that it leaves out are drawn by type (see `arguments`).
 Arguments = dict[str, Any]
-# Returns arguments by their schema names. Those that it leaves out are drawn by type (see `arguments`).
-Rule = Callable[["Draw"], Arguments]
 
 UNBOUNDED = 2**31
 _RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5)
-_KEEP_RECORDED = 75  # percent; the rest is the one step away where bugs live
+_KEEP_RECORDED = 75  # percent of choices; the others stray from the record, to find bugs near it
 _WEIGHTS = {torch.float32: 8, torch.float16: 5, torch.bfloat16: 5, torch.float64: 3, torch.int64: 3}
 
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """What a user narrowed the search to."""
+    """What a user narrowed the search to. A campaign or check makes one, and every generator keeps within it."""
 
     dtypes: tuple[torch.dtype, ...] = dtypes.ALL
     layouts: frozenset[str] = layouts.DEFAULT
     gradients: bool = True
+    derivatives: tuple[str, ...] | None = None  # those that the user named, if they did
+    # The modes in which other derivatives are taken, and the percentage of draws that have one.
+    transforms: tuple[str, ...] = ()
+    with_transforms: int = 0
     # Inputs that a function with no schema writes to, so that their elements must not overlap.
     written: frozenset[str] = frozenset()
+    # The only inputs whose gradients are judged, if the user named some.
+    variables: frozenset[str] = frozenset()
+    limits: Limits = Limits()  # noqa: RUF009
+    # On an accelerator, the main dtypes that eager takes there for an operator.
+    learnt: Callable[[str], Sequence[torch.dtype]] | None = None
+
+    @property
+    def backward(self) -> bool:
+        return self.gradients and (self.derivatives is None or BACKWARD in self.derivatives)
+
+    def differentiates(self, name: str) -> bool:
+        """The items of a list, such as `tensors0`, go by its name too."""
+        return not self.variables or bool(self.variables & {name, name.rstrip("0123456789")})
 
 
 def weighted(options: Sequence[torch.dtype]) -> list[torch.dtype]:
@@ -43,7 +64,7 @@ def weighted(options: Sequence[torch.dtype]) -> list[torch.dtype]:
 
 
 class Draw:
-    """One call being drawn.
+    """One call being drawn. `rules.apply` makes it and passes it to the operator's rule.
 
     A choice named after an argument of the schema leans towards the record's value for it, if the draw
     started from a record. A record changes only the odds, so replaying the choices needs no record.
@@ -70,23 +91,23 @@ class Draw:
         self.inputs: list[Input] = []
         self.accepted = [dtype for dtype in accepted if dtype in scope.dtypes]
         self.written: set[str] = set()
-        self._sizes = Sizes(choices, far="far" in scope.layouts)
+        self._sizes = Sizes(choices, "far" in scope.layouts, scope.limits.max_elements)
         specs = [leaf for leaf in literals.leaves([*self.recorded.values()]) if isinstance(leaf, TensorSpec)]
         seen = next((spec.dtype for spec in specs if dtypes.inexact(spec.dtype)), None)
         if not bound and (choices.faithful or choices.chance(40)):
-            self.recorded["main dtype"] = seen or (specs[0].dtype if specs else None)
+            self.recorded["main dtype"] = seen or next((spec.dtype for spec in specs), None)
         #: The dtype of the main operands.
         self.dtype = self.pick("main dtype", weighted(self.accepted), kind="dtype")
-
-    @property
-    def stem(self) -> str:
-        return operators.stem(self.op)
 
     def has(self, name: str) -> bool:
         """Whether the operator has such an argument, for rules that serve several."""
         return any(item.name == name for item in operators.parameters(self.op))
 
-    def pick(self, name: str, options: Sequence[T], kind: str = "option") -> T:
+    def type_of(self, name: str) -> str:
+        """The schema's type for an argument, for rules that serve several overloads."""
+        return next(item.type for item in operators.parameters(self.op) if item.name == name)
+
+    def pick(self, name: str, options: Sequence[T], kind: Kind = "option") -> T:
         """One of `options`, simplest first. Asking twice for a name gives the same answer."""
         if not options:
             raise Rejected(f"nothing to choose for {name}")
@@ -121,7 +142,7 @@ class Draw:
         return self.flag(f"has {name}", percent)
 
     def integer(self, name: str, low: int, high: int, recorded: int | None = None) -> int:
-        """From `low` to `high` inclusive, often an end. It shrinks towards `low`."""
+        """An integer from `low` to `high` inclusive, often one of the ends. It shrinks towards `low`."""
         if high < low:
             raise Rejected(f"no {name} from {low} to {high}")
         hint = self.recorded.get(name) if recorded is None else recorded
@@ -153,15 +174,13 @@ class Draw:
 
     def size(self, name: str, low: int = 0, high: int = UNBOUNDED, recorded: int | None = None) -> int:
         """A size, which dynamic steps redraw. Pass `recorded_size(...)` to keep the record's ties."""
+
+        def fit(value: int) -> int:
+            return min(max(value, low), high)
+
         if self.bound and recorded is not None:
-            return self.choices.bind(name, self._sizes.take(min(max(recorded, low), high)))
-        return self.choices.make(
-            name,
-            "size",
-            (low, high),
-            lambda: self._sizes.draw(low, high, recorded),
-            lambda value: min(max(value, low), high),
-        )
+            return self.choices.bind(name, self._sizes.take(fit(recorded)))
+        return self.choices.make(name, "size", (low, high), lambda: self._sizes.draw(low, high, recorded), fit)
 
     def shape(self, name: str, min_rank: int = 0, max_rank: int = 5, low: int = 0) -> Shape:
         """Sizes of at least `low` for the tensor argument `name`."""
@@ -235,29 +254,37 @@ class Draw:
     ) -> InputRef:
         """A new input in one of the `allowed` layouts. Name the items of a list `tensors0`, `tensors1`."""
         sizes, dtype = tuple(shape), dtype or self.dtype
+        self.scope.limits.require(name, sizes)
         allowed = set(allowed) & (layouts.DISTINCT if name in self.written else layouts.ANY)
         if name in self.bound:
             return self._bound_tensor(Input(name, dtype, sizes, (), 0, len(self.inputs)), allowed)
         allowed &= self.scope.layouts
         if any(item.extent > UNBOUNDED for item in self.inputs) or dtype.itemsize > 4:
             allowed -= {"far"}
+        layout = self.layout(name, len(sizes), allowed)
+        return self._add(Input(name, dtype, sizes, layout.strides(sizes), layout.offset, len(self.inputs)))
 
+    def any_tensor(self, name: str, dtype: torch.dtype | None = None) -> InputRef:
+        """A new input of any shape."""
+        return self.tensor(name, self.shape(name), dtype)
+
+    def layout(self, name: str, rank: int, allowed: Collection[str]) -> Layout:
         def draw() -> Layout:
             spec = self.recorded_tensor(name)
-            if spec is not None and len(spec.sizes) == len(sizes) and self._keep():
+            if spec is not None and len(spec.sizes) == rank and self._keep():
                 return layouts.recorded(spec).within(allowed)
-            return layouts.draw(self.choices, len(sizes), allowed)
+            return layouts.draw(self.choices, rank, allowed)
 
-        layout = self.choices.make(f"{name} layout", "layout", (), draw, lambda value: value.within(allowed))
-        item = Input(name, dtype, sizes, layout.strides(sizes), layout.offset, len(self.inputs))
-        self.inputs.append(item)
-        return InputRef(len(self.inputs) - 1)
+        return self.choices.make(f"{name} layout", "layout", (), draw, lambda value: value.within(allowed))
 
     def _bound_tensor(self, item: Input, allowed: set[str]) -> InputRef:
         spec = self.bound[item.name]
         if spec.sizes != item.sizes or not (item := replace(item, strides=spec.strides)).layouts <= allowed:
             raise Rejected(f"{self.op} cannot take that tensor as {item.name}")
         self.choices.bind(f"{item.name} layout", layouts.recorded(spec))
+        return self._add(item)
+
+    def _add(self, item: Input) -> InputRef:
         self.inputs.append(item)
         return InputRef(len(self.inputs) - 1)
 
@@ -267,11 +294,10 @@ class Draw:
         fits = first.sizes == tuple(shape) and first.dtype is (dtype or self.dtype)
         if not fits or "shared" not in self.scope.layouts or not self.flag(f"{name} is shared", 10):
             return self.tensor(name, shape, dtype)
-        # Reading what the same call writes at another index is undefined, so then only the very same view.
+        # Reading what the same call writes at another index is undefined, so a call that writes gets the same view.
         if self.written or not self.flag(f"{name} is shifted", 30):
             return of
-        self.inputs.append(replace(first, name=name, offset=first.offset + 1))
-        return InputRef(len(self.inputs) - 1)
+        return self._add(replace(first, name=name, offset=first.offset + 1))
 
     def __getitem__(self, ref: InputRef) -> Input:
         return self.inputs[ref.index]
@@ -289,10 +315,8 @@ class Draw:
     def run(self, op: str, named: Mapping[str, Any]) -> list[torch.Tensor]:
         """Eager's results for `op` on these arguments, to learn their sizes and dtypes."""
         case = Case.single(operators.make_call(op, named), self.inputs).dense()
-        try:
+        with rejecting(op, Exception):
             return tensors.flatten(operators.execute(case, validity.ones(case), tensors.CPU))
-        except Exception as error:
-            raise Rejected(f"{op}: {error}") from error
 
     def _follows(self, name: str) -> bool:
         return bool(self.bound) and name in self.recorded and name not in self._leanings

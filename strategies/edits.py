@@ -1,16 +1,21 @@
 """Edits to a draw's answers: simpler ones for the reducer, and neighbouring ones to learn triggers from."""
 
+import functools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from difftest.core.text import literals
 from difftest.semantics.operators import STAND_IN
-from difftest.strategies import layouts, wiring
 from difftest.strategies.choices import Choice
-from difftest.strategies.layouts import Layout
+from difftest.strategies.program import wiring
+from difftest.strategies.tensor import layouts
+from difftest.strategies.tensor.layouts import Layout
 
 Edit = Mapping[str, Any]
 _LADDER = (1, 2, 3, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 512, 1024, 2048, 4096)
+_LONG_LADDER = (4097, 8192, 8193, 16_384, 16_385, 32_768, 32_769, 65_536, 65_537, 131_072, 131_073)
 
 
 def weight(choices: Mapping[str, Choice]) -> tuple[int, int]:
@@ -22,8 +27,10 @@ def weight(choices: Mapping[str, Choice]) -> tuple[int, int]:
 def _distance(choice: Choice) -> int:
     if choice.kind == "bound":
         return 0
-    if choice.kind in ("wiring", "witnesses"):
-        return wiring.weight(choice.value) if choice.kind == "wiring" else len(choice.value)
+    if choice.kind == "wiring":
+        return wiring.weight(choice.value)
+    if choice.kind == "witnesses":
+        return len(choice.value)
     if choice.kind == "layout":
         return len(list(choice.value.simpler()))
     if choice.kind == "size":
@@ -42,18 +49,20 @@ def _smaller(size: int, low: int) -> list[int]:
     """A few sizes below this one: the least, and others that close in on a threshold."""
     if size == 0:
         return [max(low, 1), max(low, 2)]
-    below = [step for step in _LADDER if max(low, 1) <= step < size]
+    below = [step for step in (*_LADDER, *_LONG_LADDER) if max(low, 1) <= step < size]
     odd = [step for step in below if step % 2][-1:]  # a fault in a loop's tail passes at every round size
     return sorted({*below[:2], *below[len(below) // 2 :][:1], *below[-1:], *odd, *([low] if 1 < low < size else [])})
 
 
 def sweeps(choices: Mapping[str, Choice], gradients: bool) -> Iterator[Edit]:
-    """Bold edits of many answers at once. When one works it saves rounds of builds. `gradients` keeps them."""
+    """Edits of many answers at once, which save rounds of builds. They drop gradients unless `gradients` is set."""
     plain: dict[str, Any] = {name: Layout() for name, c in choices.items() if c.kind == "layout"}
     options = {name: c.domain[0] for name, c in choices.items() if c.kind in ("option", "number")}
     options.pop("requires_grad", None)
-    plain |= {"requires_grad": gradients} if "requires_grad" in choices and choices["requires_grad"].value else {}
-    options |= {"witnesses": ()} if "witnesses" in choices else {}
+    if "requires_grad" in choices and choices["requires_grad"].value:
+        plain["requires_grad"] = gradients
+    if "witnesses" in choices:
+        options["witnesses"] = ()
     for most in (1, 2, 4, 17):
         sizes = {name: min(c.value, most) for name, c in choices.items() if c.kind == "size"}
         sizes |= {name: tuple(min(n, most) for n in c.value) for name, c in choices.items() if c.kind == "shape"}
@@ -69,9 +78,9 @@ def simpler(choices: Mapping[str, Choice]) -> Iterator[Edit]:
     for name, choice in choices.items():
         value = choice.value
         if choice.kind == "wiring":
-            yield from ({name: one} for one in (*wiring.shorter(value), *wiring.plainer(value)))
-        elif choice.kind == "witnesses":
-            yield from [{name: ()}] * bool(value)
+            yield from ({name: nodes} for nodes in (*wiring.shorter(value), *wiring.plainer(value)))
+        elif choice.kind == "witnesses" and value:
+            yield {name: ()}
         elif choice.kind == "layout":
             yield from ({name: layout} for layout in value.simpler())
         elif choice.kind == "size":
@@ -82,17 +91,45 @@ def simpler(choices: Mapping[str, Choice]) -> Iterator[Edit]:
             options = _options(choice)
             tried = [0] if choice.kind == "dtype" else sorted({0, min(1, distance - 1), distance // 2})
             yield from ({name: options[index]} for index in tried)
+    if "wiring" in choices:
+        yield from _tied_in_program(choices)
+        return
     tied = [name for name, choice in choices.items() if choice.kind == "size"]
     for size in {choices[name].value for name in tied}:
         if len(names := [name for name in tied if choices[name].value == size]) > 1:
             yield from (dict.fromkeys(names, smaller) for smaller in _smaller(size, 1)[:2])
 
 
+def largest(choices: Mapping[str, Choice]) -> int:
+    return max((size for choice in choices.values() for size in choice.sizes), default=0)
+
+
+def with_largest(choices: Mapping[str, Choice], new: int) -> Edit:
+    """The edit that puts a new size wherever the largest one is."""
+    old = largest(choices)
+    shapes = {name: tuple(new if size == old else size for size in c.sizes) for name, c in choices.items() if c.sizes}
+    return {name: shape if choices[name].kind == "shape" else shape[0] for name, shape in shapes.items()}
+
+
+def _tied_in_program(choices: Mapping[str, Choice]) -> Iterator[Edit]:
+    """Shrinks a size wherever it stands, since operands that different calls brought in must go on fitting."""
+    sized = {name: choice for name, choice in choices.items() if choice.kind in ("size", "shape")}
+    uses = Counter(size for choice in sized.values() for size in set(literals.leaves(choice.value)))
+    for size in sorted(size for size, count in uses.items() if count > 1):
+        for smaller in _smaller(size, 1)[:3]:
+            instead = functools.partial(_instead, {size: smaller})
+            yield {name: literals.map_leaves(instead, choice.value) for name, choice in sized.items()}
+
+
+def _instead(sizes: Mapping[int, int], size: int) -> int:
+    return sizes.get(size, size)
+
+
 def stand_ins(choices: Mapping[str, Choice]) -> Iterator[Edit]:
-    """For a program, one call at a time replaced by the stand-in."""
+    """Edits of a program that each replace one call by the stand-in operator."""
     nodes, results = choices["wiring"].value, choices["wiring"].domain
     for index, (node, result) in enumerate(zip(nodes, results, strict=True)):
-        if node.op != STAND_IN:
+        if node.op != STAND_IN and result is not None:
             own = {"self sizes": result.sizes, "main dtype": result.dtype, "self layout": layouts.recorded(result)}
             named = {wiring.choice_name(node.number, name): value for name, value in own.items()}
             yield {"wiring": wiring.standing_in(nodes, index), **named}
@@ -109,7 +146,10 @@ def _smaller_shapes(shape: tuple[int, ...], low: int) -> Iterator[tuple[int, ...
 
 
 def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
-    """The directions that reducing never took: other dtypes, other options, and larger sizes."""
+    """Edits in the directions that reducing never takes: other dtypes, other options, and larger sizes."""
+    # A program's inputs mostly have to be of one dtype.
+    if len(main := [name for name, c in choices.items() if c.kind == "dtype" and name.endswith("main dtype")]) > 1:
+        yield from (dict.fromkeys(main, dtype) for dtype in _options(choices[main[0]])[:6])
     for name, choice in choices.items():
         if choice.kind == "dtype":
             yield from ({name: dtype} for dtype in _options(choice)[: None if name.endswith("main dtype") else 3])
@@ -128,4 +168,5 @@ def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
 
 
 def _is_argument(name: str) -> bool:
+    """Whether a choice sets an argument of the schema. A rule's other choices have a space in their names."""
     return " " not in name.rpartition(".")[2].removeprefix("has ") and name != "requires_grad"

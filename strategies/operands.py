@@ -8,25 +8,26 @@ import numpy as np
 import torch
 
 from difftest.core import dtypes, strides
-from difftest.core.case import InputRef
+from difftest.core.case import Input, InputRef
 from difftest.core.record import TensorSpec
 from difftest.core.strides import Shape
 from difftest.semantics import operators
 from difftest.strategies import scalars
 from difftest.strategies.draw import Draw
 
-# The long ones are just past where compilers stop fusing a list and kernels start a second launch.
+# The long lists are just past where compilers stop fusing a list and kernels start a second launch.
 _LIST_LENGTHS = (1, 1, *[2] * 10, *[3] * 6, 4, 4, 5, 6, 8, 9, 17, 33, 65, 129)
-
-
-def kind(d: Draw, name: str) -> str:
-    """The schema's type for an argument, for rules that serve several overloads."""
-    return next(item.type for item in operators.parameters(d.op) if item.name == name)
 
 
 def tensor_names(d: Draw) -> list[str]:
     """The operator's required tensor arguments, `out=` ones apart."""
     return [p.name for p in operators.parameters(d.op) if p.type == "Tensor" and not p.keyword_only]
+
+
+def permutation(d: Draw, name: str, count: int) -> list[int]:
+    """The numbers below `count`, in any order."""
+    left = list(range(count))
+    return [left.pop(d.integer(f"{name} {place}", 0, len(left) - 1)) for place in range(count)]
 
 
 def resized(shape: Sequence[int], dim: int, size: int) -> Shape:
@@ -63,7 +64,7 @@ def sizes_argument(d: Draw, name: str, min_rank: int = 0, max_rank: int = 5) -> 
 
 
 def joint_shape(d: Draw, names: Sequence[str]) -> Shape:
-    """What the operands broadcast to."""
+    """The shape that the operands broadcast to."""
     recorded = [spec.sizes for name in names if (spec := d.recorded_tensor(name)) is not None]
     if recorded:
         d.recorded["result"] = np.broadcast_shapes(*recorded)
@@ -91,10 +92,11 @@ def mixed_dtype(d: Draw, name: str) -> torch.dtype:
 
 def promoted(d: Draw, *operands: Any) -> torch.dtype:
     """The dtype in which eager combines two inputs or numbers."""
-    first, second = (
-        torch.empty((0,) if d[item].sizes else (), dtype=d[item].dtype) if isinstance(item, InputRef) else item
-        for item in operands
-    )
+
+    def stand_in(item: Input) -> torch.Tensor:
+        return torch.empty((0,) if item.sizes else (), dtype=item.dtype)
+
+    first, second = (stand_in(d[item]) if isinstance(item, InputRef) else item for item in operands)
     return torch.result_type(first, second)
 
 
@@ -115,22 +117,35 @@ def storable(
     return 0.0 if math.isnan(value) else min(max(value, -most), most)
 
 
+def inexact_dtypes(d: Draw) -> Sequence[torch.dtype]:
+    """The complex dtypes if the main dtype is complex, and otherwise the floats."""
+    return dtypes.COMPLEX if d.dtype.is_complex else dtypes.FLOATS
+
+
+def index_dtype(d: Draw, percent: int = 25) -> torch.dtype:
+    return torch.int32 if d.flag("indices are int32", percent) else torch.int64
+
+
 def accumulation_dtype(d: Draw) -> torch.dtype | None:
     """A `dtype=` for a sum or product: one that the input can be cast to whatever its values."""
     if not d.present("dtype", 25):
         return None
-    group = dtypes.COMPLEX if d.dtype.is_complex else dtypes.FLOATS
+    group = inexact_dtypes(d)
     return d.other_dtype("dtype", group if dtypes.inexact(d.dtype) else (*dtypes.INTEGERS, *group), 90)
 
 
-def memory_format(d: Draw, rank: int) -> torch.memory_format:
-    """One that says where each element goes, as `preserve_format` does not."""
-    last = {4: [torch.channels_last], 5: [torch.channels_last_3d]}.get(rank, [])
-    return d.pick("memory_format", [torch.contiguous_format, *last, *last])
+def channels_last(shape: Sequence[int]) -> list[torch.memory_format]:
+    """The channels-last format for this rank, if there is one, listed twice to make it likelier."""
+    return {4: [torch.channels_last], 5: [torch.channels_last_3d]}.get(len(shape), []) * 2
+
+
+def memory_format(d: Draw, shape: Sequence[int]) -> torch.memory_format:
+    """A format that says where each element goes, which rules out `preserve_format`."""
+    return d.pick("memory_format", [torch.contiguous_format, *channels_last(shape)])
 
 
 def diagonal_offset(d: Draw, name: str, rows: int, columns: int) -> int:
-    """Mostly near the main diagonal, and sometimes at or past a corner."""
+    """An offset that is mostly near the main diagonal, and sometimes at or past a corner."""
     near = (0, 0, 0, 1, 1, -1, -1, 2, -2)
     return d.pick(name, (*near, columns - 1, 1 - rows, columns + 1, -rows - 1, columns // 2, -(rows // 2)))
 

@@ -6,22 +6,23 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from difftest.core.case import ARITHMETIC
-from difftest.strategies import layouts, sizes, symbols
+from difftest.strategies import symbols
 from difftest.strategies.choices import Choice, Choices
+from difftest.strategies.tensor import layouts, sizes
 
 _TAME = (*(size for size in sizes.SMALL if size > 1), *range(2, 20), *sizes.WIDTHS, sizes.LONG[1])
 _WILD = (*_TAME, *[0, 1, 1] * 3)
 
 
 def free_sizes(first: Mapping[str, Choice], marked: Collection[int], rng: random.Random, wild: bool) -> list[int]:
-    """The sizes that vary: those that the corpus saw vary, or else some or all. A wild size of 1 may grow."""
+    """The sizes to vary: the `marked` ones if any, or else a random set. Sizes of 0 and 1 count only if `wild`."""
     every = [size for size in sorted(set(_sizes(first))) if size > 1 or wild]
     some = rng.sample(every, rng.randint(1, len(every))) if every and rng.random() < 0.3 else every
     return [size for size in every if size in marked] or some
 
 
 def relatable(first: Mapping[str, Choice]) -> list[str]:
-    """A positive float, and the later numbers that could be worked out from it. Empty without both."""
+    """Names a positive float and the later numbers that could be worked out from it, or nothing without both."""
     names = [name for name, c in first.items() if c.kind == "number" and float in map(type, c.domain)]
     sources = [name for name in names[:-1] if type(n := first[name].value) is float and n > 0]
     # A compiler keeps an operand of arithmetic symbolic, where it fixes most other arguments and guards on them.
@@ -30,7 +31,7 @@ def relatable(first: Mapping[str, Choice]) -> list[str]:
 
 
 def related_numbers(first: Mapping[str, Choice], rng: random.Random) -> dict[str, tuple[str, str, float]]:
-    """For some of the later numbers: their source, a sign and a constant."""
+    """Chooses numbers to work out from an earlier one, each as its source, an arithmetic sign and a constant."""
     source, *later = relatable(first) or [""]
     return {name: (source, *rng.choice(symbols.RELATED)) for name in rng.sample(later, (len(later) + 1) // 2)}
 
@@ -50,7 +51,8 @@ def vary(
     """Edits to the first step's answers.
 
     Tame edits change only sizes of 2 or more, which one build should serve. Wild ones also cross 0 and 1, break
-    ties between sizes, and change strides and Python numbers, for which a compiler may rightly build again.
+    ties between sizes, and change strides, for which a compiler may rightly build again. With `scalars`, they
+    change Python numbers too.
     """
     sized = {name: choice for name, choice in first.items() if choice.kind in ("size", "shape")}
     found = _sizes(first)

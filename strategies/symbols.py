@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from difftest.core.case import Case, Dimension, Formula, ScalarRef, SizeRef, Step
+from difftest.semantics import operators
 
 # How one Python number of a program may follow from another.
 RELATED = (("+", 0.5), ("*", 2.0), ("+", 1.0), ("*", 0.25))
@@ -13,25 +14,32 @@ _SMALL = (1, 2, 3, 4)
 
 
 def name_dimensions(case: Case) -> Case:
-    """Only the dimensions that vary stay dynamic. Those that are always equal are tied."""
+    """Makes only the dimensions that vary dynamic, and gives one name to dimensions that are always equal."""
     sizes = _varying_sizes(case)
     names: dict[tuple[int, ...], str] = {}
+    free: list[tuple[int, ...]] = []  # the dimensions that are no product of others
     for column in sorted(set(sizes.values()), key=sum):
-        pairs = itertools.combinations_with_replacement([one for one in names if " " not in names[one]], 2)
+        pairs = itertools.combinations_with_replacement(free, 2)
         factors = next((pair for pair in pairs if tuple(a * b for a, b in zip(*pair, strict=True)) == column), None)
-        names[column] = " * ".join(names[one] for one in factors) if factors else f"s{len(names)}"
-    return replace(case, dimensions=tuple(Dimension(ref.index, ref.dim, names[one]) for ref, one in sizes.items()))
+        names[column] = " * ".join(names[factor] for factor in factors) if factors else f"s{len(names)}"
+        if not factors:
+            free.append(column)
+    return replace(case, dimensions=tuple(Dimension(ref.index, ref.dim, names[sizes[ref]]) for ref in sizes))
 
 
 def derive_numbers(case: Case) -> Case:
     """A scalar that follows from sizes or from an earlier scalar is worked out inside the function, as users do."""
-    sizes = [*{column: ref for ref, column in reversed(_varying_sizes(case).items())}.values()][::-1]
+    # A size that the function reads off an input must still be what the caller passed.
+    reshapes = any(map(operators.reshapes_in_place, case.ops))
+    sizes = (
+        [] if reshapes else [*{column: ref for ref, column in reversed(_varying_sizes(case).items())}.values()][::-1]
+    )
     kept: list[ScalarRef] = []
     found: dict[ScalarRef, Any] = {}
     for scalar in map(ScalarRef, range(len(case.steps[0].scalars))):
         whole = type(case.steps[0].bind(scalar)) is int
-        guesses = _of_sizes(sizes) if whole else (Formula(sign, one, n) for one in kept for sign, n in RELATED)
-        fitting = (one for one in itertools.chain(kept, guesses) if all(_agree(s, one, scalar) for s in case.steps))
+        guesses = _of_sizes(sizes) if whole else (Formula(sign, ref, n) for ref in kept for sign, n in RELATED)
+        fitting = (g for g in itertools.chain(kept, guesses) if all(_agree(step, g, scalar) for step in case.steps))
         if (guess := next(fitting, None)) is None:
             kept.append(scalar)
         found[scalar] = scalar if guess is None else guess
@@ -41,7 +49,12 @@ def derive_numbers(case: Case) -> Case:
             return Formula(leaf.sign, renumbered(leaf.left), renumbered(leaf.right))
         return ScalarRef(kept.index(leaf)) if isinstance(leaf, ScalarRef) else leaf
 
-    calls = (call.map(lambda x: renumbered(found[x]) if isinstance(x, ScalarRef) else x) for call in case.calls)
+    def derived(leaf: Any) -> Any:
+        if isinstance(leaf, Formula):
+            return Formula(leaf.sign, derived(leaf.left), derived(leaf.right))
+        return renumbered(found[leaf]) if isinstance(leaf, ScalarRef) else leaf
+
+    calls = (call.map(derived) for call in case.calls)
     steps = (Step(step.inputs, tuple(map(step.bind, kept))) for step in case.steps)
     return replace(case, calls=tuple(calls), steps=tuple(steps))
 

@@ -1,13 +1,20 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from hypothesis import settings
 
 pytest_plugins = ["pytester"]
+# Some tests take their kernels and models from benchmarks/, which is not installed.
+sys.path.append(str(Path(__file__).parents[1]))
 # Two workers of one thread each are faster than two that fight over the same cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+# No test may depend on what an earlier one left in the example database.
+settings.register_profile("difftest-tests", database=None)
+settings.load_profile("difftest-tests")
 
 _WITHOUT_DIFFTEST = (
     "import runpy, sys; sys.modules['difftest'] = None; runpy.run_path(sys.argv[1], run_name='__main__')"

@@ -1,15 +1,11 @@
 """The benchmark's labels are true: each planted fault is real, and honest kernels agree with eager."""
 
 import importlib
-import sys
 from math import inf, nan
-from pathlib import Path
 
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.kernels import FAULTY, HONEST, reset
 from benchmarks.kernels.copies import copy_call

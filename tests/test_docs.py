@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from difftest.engine import stored
+from difftest.engine.storage import finding_files
 from difftest.report import ledger
 
 ROOT = Path(__file__).parents[1]
@@ -35,12 +35,19 @@ def test_a_pages_examples_run_in_turn(page, tmp_path, monkeypatch):
                 exec(code, scope)
             assert scope["actual"].shape == scope["expected"].shape
         else:
+            if "@triton.jit" in code:
+                pytest.importorskip("triton")
+            if "@triton.jit" in code or "def convert" in code:  # whose source is read
+                Path(scope["__file__"]).write_text(code)
             exec(compile(code, scope["__file__"], "exec"), scope)
+            for name in re.findall(r"(?m)^def (test_\w+)", code):
+                scope[name]()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
-    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         path = page.parent / target if target else page
         assert path.exists(), target
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if heading else []
@@ -48,6 +55,6 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_ledger_is_that_of_the_shipped_findings():
-    findings = stored.load_all(ROOT / "corpus" / "known")
+    findings = finding_files.load_all(ROOT / "corpus" / "known")
     assert all(finding.cause for finding in findings)
     assert (ROOT / "docs" / "ledger.md").read_text().endswith(ledger.render(findings, Path("../corpus/known")) + "\n")

@@ -28,7 +28,7 @@ def test_help_and_the_pytest_plugin_do_not_import_torch():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def test_an_installed_copy_runs_a_campaign_outside_the_checkout(way, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in ("difftest", "corpus", "oracles", "strategies"):

@@ -20,6 +20,7 @@ def suite(pytester, *options):
     return pytester.runpytest_subprocess("--pyargs", "difftest.suite", "-p", "no:cacheprovider", *mine, *options)
 
 
+@pytest.mark.exhaustive
 def test_under_xdist_a_fault_fails_and_once_known_masks_only_its_own_triggers(pytester, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     pytester.makepyfile(mine=KERNELS.format(second=False))

@@ -4,10 +4,9 @@ Each bug is given with its right answer. The test first asks the backend directl
 then requires the verdict to say the same, so that it holds on the day upstream mends the bug.
 """
 
-import importlib.util
 import math
+import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -16,7 +15,6 @@ import torch.nn.functional as F
 import difftest
 
 pytestmark = pytest.mark.slow
-SHARED = Path(__file__).parents[2] / "shared" / "real_cases.py"
 tensor, inf, nan = torch.tensor, math.inf, math.nan
 
 
@@ -34,6 +32,15 @@ def directly(backend, function, args):
             return function(*given)
 
     return torch.onnx.export(Model().eval(), args, verbose=False)(*args)[0]
+
+
+def verdict_on(backend, function, *args, **options):
+    return difftest.compare(function, *args, backend=backend, search=False, **options)
+
+
+def assert_fails_only_if(wrong, kinds, verdict):
+    assert verdict.status == ("fail" if wrong else "pass"), str(verdict)
+    assert not wrong or verdict.kind in kinds, str(verdict)
 
 
 BUGS = {
@@ -94,60 +101,96 @@ def test_the_verdict_says_whether_the_backend_is_right(name):
     got = directly(backend, function, args)
     correct = got.dtype == right.dtype and torch.allclose(got.double(), right.double(), 1e-5, equal_nan=True)
     correct = correct and (right.is_floating_point() or torch.equal(got, right))
-    assert difftest.compare(function, *args, backend=backend, search=False).status == ("pass" if correct else "fail")
+    kinds = ["value", "nonfinite"] if got.dtype == right.dtype else ["dtype"]
+    assert_fails_only_if(not correct, kinds, verdict_on(backend, function, *args))
 
 
-def shared(group):
-    if not SHARED.exists():
-        return [pytest.param(None, marks=pytest.mark.skip(reason="the shared cases are absent"))]
-    spec = importlib.util.spec_from_file_location("real_cases", SHARED)
-    module = sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))  # Dynamo imports it by name
-    spec.loader.exec_module(module)
-    return [pytest.param(case, id=case.id) for case in getattr(module, group) if case.needs != "sequence"]
+def test_the_gradient_of_a_window_that_hangs_over_the_edge():
+    def pool(x):
+        return F.avg_pool2d(x, kernel_size=3, stride=2, ceil_mode=True)
+
+    x = counting(1, 2, 6, 6).requires_grad_()
+    got, right = (torch.autograd.grad(out.sum(), x)[0] for out in (directly("compiled", pool, (x,)), pool(x)))
+    assert right[0, 0, -1, -1] == 1 / 4
+    assert_fails_only_if(not torch.allclose(got, right), ["gradient"], verdict_on("compiled", pool, x))
 
 
-def verdict_on(case):
-    args = case.args()
-    if case.needs == "gradient":
-        args[0].requires_grad_()
-    return difftest.compare(case.fn, *args, backend=case.backend, isolate=case.needs == "crash", search=False)
+def test_a_product_with_one_is_a_new_tensor():
+    def unchanged(x):
+        return torch.mul(x, 1.0)
+
+    x = counting(2, 4)
+    shares = directly("compiled", unchanged, (x,)).data_ptr() == x.data_ptr()
+    assert_fails_only_if(shares, ["alias"], verdict_on("compiled", unchanged, x))
 
 
-def stands(case):
-    """Whether the bug shows without difftest's help."""
-    if case.needs == "crash":
-        return False  # a pass means that eager came back
+def test_a_scatter_keeps_its_result_when_its_input_is_cleared():
+    def patched(base, start):
+        result = torch.slice_scatter(base, start, dim=0, end=len(start))
+        base.zero_()
+        return result
 
-    def observe(run):
-        args = case.args()
-        args[0].requires_grad_(case.needs == "gradient")
-        out = run(args)
-        shares = out.untyped_storage().data_ptr() == args[0].untyped_storage().data_ptr()
-        return torch.autograd.grad(out.sum(), args[0]) if out.requires_grad else out, shares
-
-    def tested(args):
-        if case.needs == "layout":
-            return case.fn(*(arg.contiguous() for arg in args))
-        return directly(case.backend, case.fn, args)
-
-    try:
-        torch.testing.assert_close(observe(tested), observe(lambda args: case.fn(*args)), equal_nan=True)
-    except AssertionError:
-        return True
-    return False
+    got = directly("compiled", patched, (counting(6, start=1), torch.full((3,), -1.0)))
+    verdict = verdict_on("compiled", patched, counting(6, start=1), torch.full((3,), -1.0))
+    assert_fails_only_if(got.tolist() != [-1, -1, -1, 4, 5, 6], ["value", "alias"], verdict)
 
 
-@pytest.mark.parametrize("case", shared("BUGS"))
-def test_shared_bugs_fail(case):
-    verdict = verdict_on(case)
-    if verdict.status == "pass" and not stands(case):
-        pytest.skip("the bug does not show on this version or processor")
-    assert verdict.status == "fail", str(verdict)
-    if case.needs in ("dtype", "alias", "gradient", "crash"):
-        assert verdict.kind == case.needs
+def test_eagers_gelu_of_infinity_does_not_depend_on_the_layout():
+    stepped = torch.full((96, 3), inf)[:, 0]
+    differs = F.gelu(stepped).isnan().any() != F.gelu(stepped.contiguous()).isnan().any()
+    assert_fails_only_if(differs, ["nonfinite"], verdict_on("eager", lambda x: F.gelu(x), stepped))
 
 
-@pytest.mark.parametrize("case", shared("BENIGN"))
-def test_shared_harmless_differences_do_not_fail(case):
-    verdict = verdict_on(case)
-    assert verdict.status in (("unsupported", "pass") if case.needs == "error" else ("pass", "undecided")), str(verdict)
+@pytest.mark.filterwarnings("ignore:gradients are not tested")
+def test_a_division_that_kills_eager_is_a_crash():
+    def quotient(x, y):
+        return torch.div(x, y, rounding_mode="trunc")
+
+    least = torch.iinfo(torch.int64).min
+    script = f"import torch; torch.div(torch.tensor([{least}]), torch.tensor([-1]), rounding_mode='trunc')"
+    killed = subprocess.run([sys.executable, "-c", script], capture_output=True).returncode < 0
+    verdict = verdict_on("eager", quotient, tensor([least]), tensor([-1]), isolate=True)
+    assert verdict.kind == ("crash" if killed else ""), str(verdict)
+
+
+def there_and_back(small, large):
+    return (small + large) - large
+
+
+SWAMPED = (tensor([0.125, 0.375, 1.0]).half(), torch.full((3,), 4096.0).half())
+# The backend's result may differ from eager's, and both are honest.
+HARMLESS = {
+    "a fused sum is kept in float32": ("compiled", there_and_back, SWAMPED),
+    "the runtime adds halves in float32": ("onnx", there_and_back, SWAMPED),
+    "a cast there and back is skipped": ("compiled", lambda x: x.bfloat16().float(), (counting(9, start=1) / 7,)),
+    "the order of a sum decides it": ("compiled", lambda x: x.sum(), (tensor([3e7, 0.5, -3e7]).repeat(41),)),
+    "a mean swamps the spread": ("compiled", lambda x: F.layer_norm(x, [37]), (counting(3, 37).cos() + 2e4,)),
+    "a cast is out of range": ("compiled", lambda x: x.char(), (tensor([1e15, -inf, 500, nan]).repeat(10),)),
+    "another random stream": ("compiled", lambda x: torch.rand_like(x), (torch.zeros(12),)),
+    "either zero is the larger": (
+        "compiled",
+        lambda x: 1 / torch.maximum(x, -x),
+        (tensor([0.0, -0.0, 0.0]),),
+    ),
+    "rounding makes a tie": ("compiled", lambda x: torch.argmax(x + 2048), (tensor([0.25, 0.75, 0.5]).half(),)),
+    "every index ties": ("onnx", lambda x: torch.topk(x, 4), (torch.full((17,), 2.0),)),
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_harmless_difference_is_no_failure(name):
+    backend, function, args = HARMLESS[name]
+    verdict = verdict_on(backend, function, *args)
+    assert verdict.status in ("pass", "undecided"), str(verdict)
+
+
+REFUSED = {
+    "the runtime lacks the dtype": (lambda x: F.conv2d(x, x[..., :2, :2]), counting(1, 1, 4, 4).double()),
+    "the exporter lacks the operator": (lambda x: torch.lgamma(x), counting(3, start=1)),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_refusal_is_no_failure(name):
+    verdict = verdict_on("onnx", *REFUSED[name])
+    assert verdict.status in ("unsupported", "pass"), str(verdict)

@@ -52,7 +52,8 @@ def _checked(function, dtypes, differentiable):
         leaves = tree_leaves((args, kwargs))
         tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
         named = [leaf for leaf in leaves if isinstance(leaf, torch.dtype)]
-        require(isinstance(leaves[0], torch.Tensor), "a tensor as its first operand")
+        first = next(leaf for leaf in leaves if not isinstance(leaf, str))  # an einsum starts with its equation
+        require(isinstance(first, torch.Tensor), "a tensor as its first operand")
         require(tensors[0].dtype in dtypes, "another dtype")
         require(all(dtype in REALS for dtype in named + [t.dtype for t in tensors]), "common real dtypes")
         require(not any(isinstance(leaf, complex) for leaf in leaves), "real scalars")

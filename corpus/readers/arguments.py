@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 
-from difftest.core.literals import DEVICE
 from difftest.core.record import TensorSpec
+from difftest.core.text.literals import DEVICE
 from difftest.corpus import limits
 from difftest.corpus.readers import fields
 from difftest.corpus.readers.fields import Unreadable, excerpt
@@ -27,16 +27,12 @@ _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u00a0\u202f", "''\"\
 _TENSOR_FIELDS = {"size": 0, "sizes": 0, "dtype": 1, "stride": 2, "strides": 2}
 
 
-def parse(text: str) -> Arguments:
-    """From `(args, kwargs)`."""
-    fields.check_length(text)
-    if not text.strip():
-        raise Unreadable("the arguments are missing")
-    return _parse(text.strip())
-
-
 @functools.lru_cache(maxsize=2**14)  # related models repeat each other's calls
-def _parse(text: str) -> Arguments:
+def parse(text: str) -> Arguments:
+    """Reads the text `(args, kwargs)`."""
+    fields.check_length(text)
+    if not (text := text.strip()):
+        raise Unreadable("the arguments are missing")
     match _tree(text if text.isascii() else text.translate(_TYPOGRAPHY)):
         case ast.Tuple(elts=[ast.Tuple(elts=args) | ast.List(elts=args), ast.Dict() as kwargs]):
             return tuple([_value(node, 2) for node in args]), _keywords(kwargs)

@@ -1,6 +1,6 @@
 """PyTorch Execution Trace JSON, as `torch.profiler.ExecutionTraceObserver` writes it.
 
-A trace holds every call, those that kernels make inside included. Kept are the recorder's two levels:
+A trace holds every call, those that kernels make inside included. This reader keeps the recorder's two levels:
 composite operators as they were called, and their parts.
 """
 
@@ -9,17 +9,17 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from difftest.core import internals
-from difftest.core.literals import DEVICE
 from difftest.core.record import Record
-from difftest.corpus.readers import fields, json_text, text
+from difftest.core.runtime import internals
+from difftest.core.text.literals import DEVICE
+from difftest.corpus.readers import fields, json_text, retired, text
 from difftest.corpus.readers.fields import Unreadable, excerpt
 
 _SCHEMA_CHARACTERS = 4000  # ATen's longest has under 1,000; torch's parser has no limit of its own
@@ -61,7 +61,7 @@ def read(path: Path, content: str) -> Iterator[Record]:
     nodes = json_text.document(path, content).get("nodes")
     if not isinstance(nodes, list):
         raise fields.located(path, 1, "an execution trace needs a list of `nodes`")
-    calls: dict[str, Record] = {}
+    calls: dict[str, Record] = {}  # by `repr`, since records that differ only in 1, 1.0 and True are equal
     counts: Counter[str] = Counter()
     lost: Counter[str] = Counter()
     tree = _Tree()
@@ -72,7 +72,7 @@ def read(path: Path, content: str) -> Iterator[Record]:
         with _in_node(path, content, index, node):
             if op := tree.kept(node["id"]):
                 try:
-                    record = fields.record(op, *_arguments(node), text.stem(path))
+                    record = retired.record(op, *_arguments(node), text.stem(path))
                 except _Lost:
                     lost[op] += 1
                 else:
@@ -88,7 +88,7 @@ def read(path: Path, content: str) -> Iterator[Record]:
 def _in_node(path: Path, content: str, index: int, node: Any) -> Iterator[None]:
     try:
         yield
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+    except fields.MALFORMED as error:
         problem = str(error) if isinstance(error, Unreadable) else "it is not as an execution trace has them"
         # The JSON parser keeps no positions, so the line is found again only when it is needed.
         starts = list(re.finditer(r'"id"\s*:', content))
@@ -98,7 +98,7 @@ def _in_node(path: Path, content: str, index: int, node: Any) -> Iterator[None]:
 
 
 class _Tree:
-    """Which call was made inside which."""
+    """Which call was made inside which. `read` adds every node, and then asks which of them to keep."""
 
     def __init__(self) -> None:
         self._nodes: dict[int, tuple[int, str]] = {}  # the parent, and the operator if the node is one
@@ -110,6 +110,7 @@ class _Tree:
         self._nodes[node["id"]] = (node.get("ctrl_deps", node.get("parent")), op)
 
     def kept(self, node: int) -> str:
+        """The node's operator, or "" if the recorder would not have seen this call."""
         parent, op = self._nodes[node]
         if not op or op.startswith(("prim.", "profiler.")):
             return ""
@@ -146,10 +147,12 @@ def _schema(node: Any) -> str:
 
 @functools.lru_cache(maxsize=2**12)
 def _parameters(schema: str) -> tuple[internals.Parameter, ...]:
-    with suppress(RuntimeError):
-        if len(schema) <= _SCHEMA_CHARACTERS:
-            return internals.parse_parameters(schema)
-    raise Unreadable(f"{excerpt(schema)} is not an operator's schema")
+    try:
+        if len(schema) > _SCHEMA_CHARACTERS:
+            raise RuntimeError("too long")
+        return internals.parse_parameters(schema)
+    except RuntimeError as error:
+        raise Unreadable(f"{excerpt(schema)} is not an operator's schema") from error
 
 
 def _arguments(node: Any) -> tuple[tuple[Any, ...], tuple[tuple[str, Any], ...]]:
@@ -201,7 +204,7 @@ def _value(kind: str, value: Any, sizes: Any, strides: Any) -> Any:
 
 
 def _split(kinds: str) -> list[str]:
-    """At the commas that are outside any brackets."""
+    """Splits a list of types at the commas that are outside any brackets."""
     parts: list[str] = []
     depth = 0
     for piece in kinds.split(",") if kinds else ():

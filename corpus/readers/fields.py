@@ -6,18 +6,22 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import torch
 
 from difftest.core import dtypes
 from difftest.core import strides as stride_rules
-from difftest.core.errors import UsageError
-from difftest.core.record import Record, TensorSpec
+from difftest.core.errors import UsageError, first_line
+from difftest.core.record import TensorSpec
 from difftest.corpus import limits
-from difftest.corpus.readers import retired
 
-# As pytorch/benchmark abbreviates them. The stored format uses the same.
+Natural = Annotated[int, msgspec.Meta(ge=0)]
+_Shape = tuple[Natural, ...]
+# What Python and msgspec raise on JSON of the wrong structure.
+MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError, msgspec.ValidationError)
+# pytorch/benchmark's abbreviations of dtypes, which the stored format uses too.
 ABBREVIATIONS = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,
@@ -38,16 +42,28 @@ _OPERATOR = re.compile(r"[^\W\d]\w*(\.(\w+|<\w+>))+")
 
 
 class Unreadable(ValueError):
-    """Something wrong in a file. Whoever knows the line adds it, with `at`."""
+    """A problem in a file's content. `at` turns it into a `UsageError` that names the file and line."""
+
+
+class _Tensor(msgspec.Struct, array_like=True):
+    """A tensor's numbers as a file gives them, for msgspec to check."""
+
+    sizes: _Shape
+    strides: _Shape | None
+    dynamic: _Shape
 
 
 @contextmanager
-def at(path: Path, place: int | str) -> Iterator[None]:
-    """Names the file, and the line or other place, of what goes wrong inside."""
+def at(path: Path, place: int | str, malformed: str = "cannot be read") -> Iterator[None]:
+    """Adds the file and the line or other place to errors. `malformed` introduces the text of a `MALFORMED` one."""
     try:
         yield
+    except UsageError:
+        raise
     except Unreadable as error:
         raise located(path, place, str(error)) from None
+    except MALFORMED as error:
+        raise located(path, place, f"{malformed} ({first_line(error)})") from error
 
 
 def located(path: Path, place: int | str, problem: str) -> UsageError:
@@ -73,10 +89,6 @@ def abbreviation(dtype: torch.dtype) -> str:
     return _ABBREVIATED.get(dtype) or dtypes.name(dtype)
 
 
-def is_dtype(name: str) -> bool:
-    return name in ABBREVIATIONS or isinstance(vars(torch).get(name), torch.dtype)
-
-
 def dtype(name: object) -> torch.dtype:
     found = isinstance(name, str) and (ABBREVIATIONS.get(name) or vars(torch).get(name))
     if not isinstance(found, torch.dtype):
@@ -86,28 +98,33 @@ def dtype(name: object) -> torch.dtype:
 
 def tensor(dtype: torch.dtype, sizes: object, strides: object = None, dynamic: object = ()) -> TensorSpec:
     """Strides left out are those of a contiguous tensor."""
-    return _tensor(
-        dtype,
-        _naturals("sizes", sizes),
-        None if strides is None else _naturals("strides", strides),
-        _naturals("dynamic dimensions", dynamic),
-    )
+    try:
+        given = msgspec.convert((sizes, strides, dynamic), _Tensor)
+    except msgspec.ValidationError:
+        problem = "a tensor's sizes, strides and dynamic dimensions must be lists of whole numbers, none negative"
+        raise Unreadable(problem) from None
+    return _tensor(dtype, given.sizes, given.strides, given.dynamic)
 
 
-def _naturals(what: str, values: object) -> tuple[int, ...]:
-    if isinstance(values, tuple | list):
-        for value in values:
-            if type(value) is not int or value < 0:
-                break
-        else:
-            return tuple(values)
-    raise Unreadable(f"a tensor's {what} must be a list of whole numbers, none negative")
+def json_tensor(data: dict[str, Any]) -> TensorSpec:
+    """Reads a tensor of the stored format. `tensor_json` writes one."""
+    for name, sizes in data.items():
+        if name in ABBREVIATIONS or isinstance(vars(torch).get(name), torch.dtype):
+            return tensor(dtype(name), sizes, data.get("strides"), data.get("dynamic", ()))
+    raise Unreadable(f'{excerpt(data)} is neither a literal nor a tensor such as {{"f32": [8, 4]}}')
+
+
+def tensor_json(spec: TensorSpec) -> dict[str, Any]:
+    data = {abbreviation(spec.dtype): spec.sizes}
+    if spec.strides != stride_rules.dense(spec.sizes):
+        data["strides"] = spec.strides
+    if spec.dynamic:
+        data["dynamic"] = spec.dynamic
+    return data
 
 
 @functools.lru_cache(maxsize=2**15)  # a model passes the same few shapes again and again
-def _tensor(
-    dtype: torch.dtype, sizes: tuple[int, ...], strides: tuple[int, ...] | None, dynamic: tuple[int, ...]
-) -> TensorSpec:
+def _tensor(dtype: torch.dtype, sizes: _Shape, strides: _Shape | None, dynamic: _Shape) -> TensorSpec:
     if len(sizes) > limits.RANK:
         raise Unreadable(f"a tensor has {len(sizes)} dimensions; the limit is {limits.RANK}")
     if strides is not None and len(strides) != len(sizes):
@@ -130,12 +147,3 @@ def operator(text: str) -> str:
     if not _OPERATOR.fullmatch(name):
         raise Unreadable(f"{excerpt(text)} is not an operator name such as aten.add.Tensor")
     return f"{name}.default" if of_library and name.count(".") == 1 else name
-
-
-def record(op: str, args: tuple[Any, ...], kwargs: tuple[tuple[str, Any], ...], model: str, count: int = 1) -> Record:
-    """A record of today's operator, from a file that may name a retired one."""
-    try:
-        op, args = retired.modernise(op, args)
-    except ValueError as error:
-        raise Unreadable(str(error)) from None
-    return Record(op, args, kwargs, model, count)

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from difftest.core.record import TensorSpec
+from difftest.core.record import Record, TensorSpec
+from difftest.corpus.readers.fields import Unreadable
 
 _RENAMED = {  # the arguments line up as they are
     "aten.sum.SymInt": "aten.sum.dim_IntList",
@@ -13,10 +14,11 @@ _RENAMED = {  # the arguments line up as they are
 _UPSAMPLE_BACKWARD = re.compile(r"(aten\._?upsample_\w+_backward)\.vec")
 
 
-def modernise(op: str, args: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+def record(op: str, args: tuple[Any, ...], kwargs: tuple[tuple[str, Any], ...], model: str, count: int = 1) -> Record:
+    """A record of today's operator, from a file that may name a retired one."""
     if found := _UPSAMPLE_BACKWARD.fullmatch(op):
-        return f"{found[1]}.default", _upsample_backward(op, args)
-    return _RENAMED.get(op, op), args
+        op, args = f"{found[1]}.default", _upsample_backward(op, args)
+    return Record(_RENAMED.get(op, op), args, kwargs, model, count)
 
 
 def _upsample_backward(op: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -25,4 +27,4 @@ def _upsample_backward(op: str, args: tuple[Any, ...]) -> tuple[Any, ...]:
         case (TensorSpec() as gradient, _, input_size, *align_corners, None | tuple() as scales):
             output_size = gradient.sizes[2:]
             return (gradient, output_size, input_size, *align_corners, *(scales or [None] * len(output_size)))
-    raise ValueError(f"{op} takes a gradient, an output size, an input size and, last, scale factors")
+    raise Unreadable(f"{op} takes a gradient, an output size, an input size and, last, scale factors")

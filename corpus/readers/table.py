@@ -4,12 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from difftest.core.errors import UsageError, first_line
 from difftest.core.record import Record
 from difftest.corpus import limits
-from difftest.corpus.readers import arguments, fields, json_text, text
+from difftest.corpus.readers import arguments, fields, json_text, retired, text
 from difftest.corpus.readers.fields import Unreadable, excerpt
 
 _COLUMNS = {  # by a heading's letters, in lower case
@@ -19,6 +21,8 @@ _COLUMNS = {  # by a heading's letters, in lower case
     **dict.fromkeys(("count", "cnt"), "count"),
 }
 _HEADINGS = "`operator name`, `used in model` and `args`"
+# pandas writes 1200 as `1200.0`, and spreadsheets as `1.2E+03`. `1.200` is refused, since it may be 1200 or 1.2.
+_COUNT = re.compile(r"[1-9]([0-9]{0,17}(\.0)?|(\.[0-9]{1,17})?[eE]\+?[01]?[0-9])")
 _DELIMITERS = ",\t;|"
 _TITLE_LINES = 50  # how far down the header is looked for
 
@@ -26,7 +30,8 @@ _TITLE_LINES = 50  # how far down the header is looked for
 def read_delimited(path: Path, content: str) -> Iterator[Record]:
     lines = content.split("\n")
     start, delimiter, header = _find_header(path, lines)
-    columns = _columns(header)
+    with fields.at(path, start + 1):
+        columns = _columns(header)
     for number, cells in _rows(path, lines, start + 1, delimiter):
         if not "".join(cells).strip() or cells[0].lstrip().startswith("#"):
             continue
@@ -40,14 +45,16 @@ def read_delimited(path: Path, content: str) -> Iterator[Record]:
 
 
 def read_json(path: Path, content: str) -> Iterator[Record]:
-    """One object a line, or one array of them."""
-    rows: Iterator[tuple[int | str, object]]
-    if content.lstrip().startswith("["):
+    """Reads JSON Lines of objects, or one JSON array of them."""
+    rows: Iterator[tuple[int | str, Any]]
+    array = content.lstrip().startswith("[")
+    if array:
         rows = ((f"row {number}", row) for number, row in enumerate(json_text.document(path, content), 1))
     else:
-        rows = json_text.lines(path, content)
-    for place, row in rows:
+        rows = ((number, line) for number, line in enumerate(content.split("\n"), 1) if line.strip())
+    for place, given in rows:
         with fields.at(path, place):
+            row = given if array else json_text.line(given)
             if not isinstance(row, dict) or not _is_header(list(row)):
                 raise Unreadable(f"expected an object with the keys {_HEADINGS}")
             yield _record(path, _columns(list(row)), list(row.values()))
@@ -101,8 +108,6 @@ def _find_header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
             if _is_header(cells):
-                with fields.at(path, index + 1):
-                    _columns(cells)
                 return index, delimiter, cells
         if "T([" in line:  # a call, which must not be skipped as if it were a title
             raise fields.located(path, index + 1, f"a header with the columns {_HEADINGS} must come first")
@@ -139,7 +144,7 @@ def _record(path: Path, columns: dict[str, int], cells: Sequence[object]) -> Rec
         return "" if value is None else str(value).strip()
 
     op, count = fields.operator(cell("op")), cell("count") or "1"
-    if not re.fullmatch(r"[1-9][0-9]{0,17}(\.0)?", count):  # pandas writes whole numbers with `.0`
+    if not _COUNT.fullmatch(count) or Decimal(count) % 1:
         raise Unreadable(f"the count must be a whole number above 0, not {excerpt(count)}")
     model = cell("model") or text.stem(path)
-    return fields.record(op, *arguments.parse(cell("args")), model, int(count.removesuffix(".0")))
+    return retired.record(op, *arguments.parse(cell("args")), model, int(Decimal(count)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from difftest.core.record import Record
-from difftest.corpus.readers import arguments, fields, text
+from difftest.corpus.readers import arguments, fields, retired, text
 from difftest.corpus.readers.fields import Unreadable, excerpt
 
 _OPERATOR = re.compile(r"operator\s*:(.*)", re.IGNORECASE)
@@ -29,7 +29,7 @@ def read(path: Path, content: str) -> Iterator[Record]:
             if call := _CALL.fullmatch(line):
                 if op is None:
                     raise Unreadable("a call comes before any `Operator:` line")
-                yield fields.record(op, *arguments.parse(call[2]), model, int(call[1]))
+                yield retired.record(op, *arguments.parse(call[2]), model, int(call[1]))
             elif heading := _OPERATOR.fullmatch(line):
                 op = fields.operator(heading[1])
             elif op is not None or recognises(line) or "T(" in line:  # anything else up here is a title

@@ -1,55 +1,26 @@
-"""What every backend is."""
+"""`Backend`, the class that every backend derives from, and the `Script` that it writes for a reproducer."""
 
+import contextlib
 import inspect
 import runpy
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from difftest.core import source
+from difftest.backends.builds import Build, Job, Retry, Separate, Stage
+from difftest.backends.errors import attempt
 from difftest.core.case import Case
-from difftest.core.errors import UsageError
+from difftest.core.errors import UsageError, text_of
 from difftest.core.finding import Finding
 from difftest.core.record import Record
+from difftest.core.summary import Rewrite
 from difftest.core.traits import Traits
-from difftest.semantics import operators
 
-# What a case's function takes at one step: its input tensors, then its scalars.
-Arguments = Sequence[Any]
-# Does a piece of eager work as a backend would, without building. Raises `DidNotRun` if it was all plain eager.
+# Runs a piece of eager work as a backend would, without building. Raises `DidNotRun` if it was all plain eager.
 Imitation = Callable[[Callable[[], Any]], Any]
-# Shortcuts that torch may take on CUDA unless told not to. Left on, they would be blamed on the backend.
-CUDA_SHORTCUTS = (
-    (torch.backends.cuda.matmul, "allow_tf32"),
-    (torch.backends.cudnn, "allow_tf32"),
-    (torch.backends.cuda.matmul, "allow_fp16_reduced_precision_reduction"),
-    (torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction"),
-)
-
-
-class DidNotRun(Exception):
-    """Something else answered in the backend's place, so its result proves nothing."""
-
-
-class NeedsRebuild(Exception):
-    """A shared build cannot serve these sizes. The step is dropped, not judged."""
-
-
-@dataclass(frozen=True, slots=True)
-class Job:
-    """A case to build."""
-
-    case: Case
-    example: Callable[[], Arguments]  # gives valid arguments for the first step, good for one call
-    result_dtypes: Sequence[torch.dtype] = ()  # as eager has them
-
-    def function(self, device: torch.device) -> Callable[..., Any]:
-        """The case as a plain Python function of its arguments."""
-        function = source.function([self.case], str(device), operators.callee)
-        return lambda *arguments: function(*arguments)[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,56 +31,7 @@ class Script:
     """
 
     lines: Sequence[str]
-    imports: Sequence[str] = field(default=())
-
-
-class Build:
-    """Built cases, each in the slot of its job."""
-
-    # Whether running one slot runs them all, so that the engine had better ask for many at once.
-    shared = False
-
-    def run(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
-        """The results of the slots asked for."""
-        raise NotImplementedError
-
-    def notes(self, slot: int) -> Collection[str]:
-        """What a reader should know about how this case ran."""
-        return ()
-
-
-class Growing(Build):
-    """A dynamic build that may build again in the middle of a run.
-
-    It calls `growing` just before it does, so that the wait is not taken for a hang, nor the sizes for served.
-    """
-
-    growing: Callable[[], None] = staticmethod(lambda: None)
-
-
-class Separate(Build):
-    """Cases that run on their own, each built when it is first run."""
-
-    def __init__(self, make: Callable[[int], Callable[..., Any]]) -> None:
-        self._make = make
-        self._made: dict[int, Callable[..., Any] | Exception] = {}
-
-    def prepare(self, slot: int) -> Callable[..., Any] | Exception:
-        if slot not in self._made:
-            try:
-                self._made[slot] = self._make(slot)
-            except Exception as error:
-                self._made[slot] = error
-        return self._made[slot]
-
-    def run(self, arguments: Mapping[int, Arguments]) -> dict[int, Any]:
-        results = {}
-        for slot, given in arguments.items():
-            made = self.prepare(slot)
-            if isinstance(made, Exception):
-                raise made
-            results[slot] = made(*given)
-        return results
+    imports: Sequence[str] = ()
 
 
 class Backend:
@@ -119,10 +41,14 @@ class Backend:
     traits = Traits()
     # The distributions whose versions findings record, beside torch. A mapping gives the versions itself.
     packages: Collection[str] = ()
-    # Where its bugs are reported.
+    # The GitHub repository to which its bugs are reported.
     tracker = ""
     # The `layers` and sites that depart from eager on purpose. A failure that is placed at one of them is no bug.
     deliberate: Collection[str] = ()
+    # Whether an output fails for having no backward, where eager's has one. If not, gradients then go untested.
+    needs_backward = False
+    # The device that it imitates, if any. `repro.py` is then written for that device, beside a script that runs here.
+    stands_in_for = ""
 
     @classmethod
     def named(cls, name: str, variant: str = "") -> "Backend":
@@ -131,23 +57,28 @@ class Backend:
             raise UsageError(f"the backend {name} has no variants, so {name}:{variant} names none")
         return cls()
 
+    @property
+    def omits_none(self) -> bool:
+        """Whether its script leaves out the results that are None in eager, as a runtime of dense tensors does."""
+        return not self.traits.strides
+
     def operators(self) -> Collection[str] | None:
-        """The operators that it is tested on; None for all."""
+        """The operators to test this backend on, or None for all."""
         return None
 
     def records(self) -> Sequence[Record]:
-        """Calls of its own to add to the corpus."""
+        """Calls that this backend adds to the corpus."""
         return ()
 
     def wants(self, case: Case) -> bool:
-        """Whether a drawn case is worth its turn. It binds the reducer too."""
+        """Whether a case is worth building. The reducer too keeps only cases that are wanted."""
         return True
 
     def available(self, device: torch.device) -> None:
-        """Raise `UsageError`, saying what to install, if it cannot run on this machine and device."""
+        """Raise `UsageError`, saying what to install, if the backend cannot run on this machine and device."""
 
     def prepare(self, device: torch.device) -> None:
-        """The slow work that all workers can share. It runs once, before they start."""
+        """Do the slow work that all workers can share. This runs once, before they start."""
         self.available(device)
 
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
@@ -155,23 +86,46 @@ class Backend:
         raise NotImplementedError
 
     def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
-        """Many cases at once. If it raises, the engine splits the batch."""
-        build = Separate(lambda slot: self.build_one(jobs[slot], device))
-        for slot in range(len(jobs)):
-            build.prepare(slot)
-        return build
+        """Build many cases at once. If this raises, the engine splits the batch."""
+        return Separate([attempt(self.build_one, job, device) for job in jobs])
 
     def build_alone(self, job: Job, device: torch.device) -> Build:
-        """One case as a user would build it, where `build` takes a short cut. Findings are confirmed on this."""
+        """Build one case as a user would, without the short cuts of `build`. Findings are confirmed on this."""
         return self.build([job], device)
 
+    def running(
+        self, inputs: Sequence[torch.Tensor], patient: bool
+    ) -> contextlib.AbstractContextManager[Sequence[str]]:
+        """A context for each call on these inputs and its backward. By its end it holds notes for the verdict.
+
+        Unless `patient`, the call is one of a search's thousands, and may be declined for being slow.
+        """
+        return contextlib.nullcontext(())
+
     def imitation(self) -> Imitation | None:
-        """A cheap likeness of it on the CPU. It only picks the cases that are built, so it need not be faithful."""
+        """A cheap approximation of the backend for screening. It only picks cases to build, so it may be wrong."""
         return None
+
+    def refuses_early(self, job: Job) -> bool:
+        """Whether it is cheap to see that an invalid call would be refused. Such a call is then not built."""
+        return False
+
+    def stages(self) -> Sequence[Stage]:
+        """The points at which a build can stop early, the cheapest first."""
+        return ()
+
+    def rewrites(self, device: torch.device) -> Collection[Rewrite]:
+        """All that a build could have `reached` on this device. It is asked for after a first build."""
+        return ()
 
     def declines(self, error: BaseException) -> bool:
         """Whether this error says "unsupported", as against being a failure."""
         return isinstance(error, NotImplementedError)
+
+    def declines_backward(self, error: BaseException) -> bool:
+        """Whether this error from the backward says "unsupported". Gradients then go untested."""
+        # Where the author wrote no backward, `torch.library` adds one that raises a plain `RuntimeError`.
+        return self.declines(error) or "no autograd formula" in text_of(error)
 
     def claims_gradients(self, outputs: Sequence[torch.Tensor]) -> bool:
         """Whether the backward of these outputs is the backend's to answer for."""
@@ -182,9 +136,9 @@ class Backend:
         return None
 
     def layers(self) -> Sequence[tuple[str, "Backend | None"]]:
-        """Its layers from the outermost, each with this backend as it is once that one is switched off.
+        """The backend's layers, outermost first, each paired with a backend that runs without that layer.
 
-        The first without which a failure goes away takes the blame. The last has None.
+        The first layer without which a failure goes away takes the blame. The last layer is paired with None.
         """
         return ()
 
@@ -199,8 +153,12 @@ class Backend:
         """
         return ""
 
+    def bisect(self, finding: Finding, retry: Retry) -> str:
+        """Like `site`, for a backend that can find it only by switching its parts off and trying the case again."""
+        return ""
+
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
-        """`single` says whether `fn` returns one value rather than a sequence."""
+        """The reproducer's lines for this case. `single` says whether `fn` returns one value, not a sequence."""
         raise NotImplementedError
 
     def run_script(self, path: Path, case: Case) -> None:
@@ -222,7 +180,7 @@ class Backend:
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments that differ from the defaults, as literals. Each is the attribute of its name."""
-        usual = {name: one.default for name, one in inspect.signature(type(self)).parameters.items()}
+        usual = {name: item.default for name, item in inspect.signature(type(self)).parameters.items()}
         return {name: vars(self)[name] for name in usual if vars(self).get(name, usual[name]) != usual[name]}
 
     def __repr__(self) -> str:
@@ -230,14 +188,5 @@ class Backend:
 
 
 def one_thread(device: torch.device) -> list[str]:
-    """A script's line for a finding that was met on one thread, as in a campaign's workers."""
-    return ["torch.set_num_threads(1)"] * (device.type == "cpu" and torch.get_num_threads() == 1)
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error and those that it wraps, outermost first."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = getattr(error, "inner_exception", None) or error.__cause__
+    """The reproducer's line for a finding that was met on one thread, as in a campaign's workers."""
+    return ["torch.set_num_threads(1)"] if device.type == "cpu" and torch.get_num_threads() == 1 else []

@@ -1,15 +1,17 @@
-"""Joins results that were computed elsewhere to autograd."""
+"""Joins results that were computed in another process to autograd."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-# From each output's upstream gradient, None where it has none, to each input's gradient.
+# Maps each output's upstream gradient (None where it has none) to each input's gradient.
 Backward = Callable[[Sequence[torch.Tensor | None]], Sequence[torch.Tensor | None]]
 
 
 class _Elsewhere(torch.autograd.Function):
+    """Returns outputs that are computed already, and leaves their backward to a function."""
+
     @staticmethod
     def forward(context: Any, outputs: Sequence[torch.Tensor], backward: Backward, *inputs: torch.Tensor) -> Any:
         context.theirs = backward

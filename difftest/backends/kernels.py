@@ -1,31 +1,40 @@
 """A user's own kernels, each standing in for an operator or a reference function."""
 
+import contextlib
 import copy
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from difftest.backends.base import Backend, Job, Script
-from difftest.core import loading, source
+from difftest.backends.base import Backend, Script
+from difftest.backends.builds import Job
+from difftest.backends.triton import launches
+from difftest.backends.triton.faults import CannotInterpret
 from difftest.core.case import Call, Case, Function, ResultRef
 from difftest.core.errors import UsageError
-from difftest.core.internals import OpOverload
-from difftest.core.loading import Location
-from difftest.semantics import operators
+from difftest.core.text import source
+from difftest.core.traits import Traits
+from difftest.core.user_code import loading
+from difftest.core.user_code.loading import Location
+from difftest.semantics import names, operators, relations
+from difftest.semantics.derivatives import dependence
 
 Target = str | Function
 Refusals = type[BaseException] | tuple[type[BaseException], ...]
 
 
 class Kernels(Backend):
-    """`kernels` maps operators to callables with their signatures.
+    """A table of kernels as a backend. `kernels` maps operators to callables with the same signatures.
 
     A kernel gets every positional argument, defaults included, and the keyword-only ones that are not at
     their default. It declines a call by raising `NotImplementedError`, or one of `refuses`.
     """
+
+    # `torch.func` wraps tensors, so that a kernel could not take their pointers.
+    traits = Traits(containers=True, transforms=frozenset({"dual_numbers", "double_backward"}))
 
     def __init__(
         self, kernels: Mapping[Any, Callable[..., Any]], *, name: str = "kernels", refuses: Refusals = ()
@@ -33,22 +42,22 @@ class Kernels(Backend):
         self.name = name
         self.refuses = refuses if isinstance(refuses, tuple) else (refuses,)
         self.kernels: dict[Target, Callable[..., Any]] = {}
-        self._keys: dict[Target, str] = {}
+        self._keys: dict[Target, Any] = {}  # as the user wrote them
         for key, kernel in kernels.items():
-            target = str(key) if isinstance(key, OpOverload) else key
-            if not isinstance(target, str | Function):
-                raise UsageError(f"{name}: {key!r} is not an operator. Name one overload, as 'aten.add.Tensor'.")
-            operators.callee(target)
+            target = key if isinstance(key, Function) else names.operator(key)
+            if target in self.kernels:
+                raise UsageError(f"{name} has two kernels for {target}")
             if not callable(kernel):
                 raise UsageError(f"{name}: the kernel for {target} is a {type(kernel).__name__}, not a callable")
             self.kernels[target] = kernel
-            self._keys[target] = f"torch.ops.{key}" if isinstance(key, OpOverload) else repr(key)
+            self._keys[target] = key
         # Where the dict came from, if from a file: its values may then be lambdas and closures.
         self.location: Location | None = None
         # Positions at which the kernel takes output buffers that the reference does not take.
         self.buffers: Sequence[int] = ()
-        self.always_gradients = False
+        self.always_gradients = False  # whether what autograd derives from a kernel's insides is judged too
         self.relation: Callable[..., Any] | None = None
+        self._interpreted = False  # whether a Triton kernel of its own has run in the interpreter
 
     def operators(self) -> Collection[str]:
         return [str(target) for target in self.kernels]
@@ -70,17 +79,31 @@ class Kernels(Backend):
         built = [kernel for kernel in kernels if isinstance(kernel, loading.Built)]
         return list(dict.fromkeys(note for kernel in built for note in kernel.notes()))
 
+    @contextlib.contextmanager
+    def running(self, inputs: Sequence[torch.Tensor], patient: bool) -> Iterator[Sequence[str]]:
+        with launches.interpreted(inputs, patient) as notes:
+            try:
+                yield notes
+            finally:
+                self._interpreted |= bool(notes)
+
     def declines(self, error: BaseException) -> bool:
         return isinstance(error, (NotImplementedError, *self.refuses))
 
+    def declines_backward(self, error: BaseException) -> bool:
+        if isinstance(error, CannotInterpret):
+            return True
+        # An `autograd.Function` that lacks a backward raises `NotImplementedError`.
+        return isinstance(error, self.refuses) if self.needs_backward else super().declines_backward(error)
+
     def claims_gradients(self, outputs: Sequence[torch.Tensor]) -> bool:
-        """Only with a backward of its own. What autograd derives from a kernel's insides was never promised."""
+        """Whether the kernel has a backward of its own. It never promised what autograd derives from its insides."""
         nodes, seen = [output.grad_fn for output in outputs], set()
         while nodes and not self.always_gradients:
             node = nodes.pop()
             if node is None or node in seen:
                 continue
-            if isinstance(node, torch.autograd.function.BackwardCFunction) or "CppNode" in node.name():
+            if dependence.is_custom(node):
                 return True
             seen.add(node)
             nodes += [following for following, _ in node.next_functions]
@@ -103,7 +126,7 @@ class Kernels(Backend):
             except (AttributeError, TypeError) as error:
                 if number is None:
                     raise
-                # Eager takes one there, but the schema promises the kernel a tensor.
+                # Eager accepts a number there, but the schema promises the kernel a tensor.
                 raise NotImplementedError(f"it takes no Python number as {number}") from error
 
         return run
@@ -120,7 +143,11 @@ class Kernels(Backend):
                 return f"{self.relation.__name__}({', '.join([kernel, *arguments])})"
             return f"{kernel}({', '.join(arguments)})"
 
-        first = [*source.copy_of(self.relation), ""] if self.relation else []
+        helpers = relations.functions(self.relation) if self.relation else []
+        first = [line for helper in helpers for line in (*source.copy_of(helper), "")]
+        if self._interpreted:
+            imports.append(launches.IMPORT)
+            first += [launches.SWITCH_ON, ""]
         return Script([*first, *source.definition(self._as_called(case), "tested", str(device), speller)], imports)
 
     def related(self, relation: Callable[..., Any]) -> Backend | None:
@@ -135,7 +162,9 @@ class Kernels(Backend):
         if self.location is None or isinstance(self.kernels[target], loading.Built):
             return loading.script_for(self.kernels[target])
         lines, table = self.location.script()
-        return lines, f"{table}[{self._keys[target]}]"
+        key = self._keys[target]
+        more, spelt = ([], repr(key)) if isinstance(key, str | Function) else loading.script_for(key)
+        return [*lines, *more], f"{table}[{spelt}]"
 
     def _as_called(self, case: Case) -> Case:
         calls = [operators.with_defaults(c) if self.relation or c.target in self.kernels else c for c in case.calls]
@@ -150,6 +179,7 @@ class Kernels(Backend):
 
 
 def _number_for_a_tensor(call: Call) -> str | None:
+    """The name of a tensor parameter for which the call gives a Python number."""
     if isinstance(call.target, Function):
         return None
     named = operators.named_arguments(call)

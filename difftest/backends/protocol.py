@@ -1,5 +1,6 @@
 """A test of any backend against the protocol, for the test suites of those who write one."""
 
+import logging
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +11,16 @@ from typing import Any
 import torch
 
 from difftest.backends import registry
-from difftest.backends.base import Backend, Build, Job
-from difftest.core import internals, literals, source, tensors
+from difftest.backends.base import Backend
+from difftest.backends.builds import Build, Job
 from difftest.core.case import Call, Case, InputRef, Step, Values
 from difftest.core.errors import UsageError, first_line
-from difftest.semantics.own_operators import OWN_OPERATORS
+from difftest.core.runtime import internals, tensors
+from difftest.core.text import literals, source
+from difftest.core.user_code.loading import NotImportable
+from difftest.semantics.own_operators import definitions
 
+_log = logging.getLogger(__name__)
 # Elementwise and binary, so that any two tensors of one shape are valid arguments.
 _PLAIN = ("aten.add.Tensor", "aten.mul.Tensor", "aten.sub.Tensor", "aten.logaddexp.default", "aten.maximum.default")
 # Accuracy is for the oracles to judge. This only tells one case's result from another's.
@@ -41,15 +46,19 @@ def check_protocol(
     for trait, probe, check in _trait_probes(first, example is None):
         if getattr(tested.traits, trait) and _has(tested, probe.case):
             try:
-                shown += [trait] * check(tested, probe)
+                if check(tested, probe):
+                    shown.append(trait)
             except Exception as error:
                 if isinstance(error, AssertionError) or not tested.declines(error):
                     raise AssertionError(f"{tested.name} claims the trait {trait}, but: {error}") from error
+                _log.info("%s declined the test of the trait %s: %s", tested.name, trait, error)
     return shown
 
 
 @dataclass(frozen=True)
 class _Probe:
+    """A small case with its values, on which a backend is compared with eager."""
+
     case: Case
     values: Values
     device: torch.device
@@ -73,18 +82,16 @@ class _Probe:
 
     def job(self) -> Job:
         results = tensors.flatten(self.eager(*self.arguments()))
-        return Job(self.case, self.arguments, [one.dtype for one in results if isinstance(one, torch.Tensor)])
+        return Job(self.case, self.arguments, [leaf.dtype for leaf in results if isinstance(leaf, torch.Tensor)])
 
     @property
     def eager(self) -> Callable[..., Any]:
         return Job(self.case, self.arguments).function(self.device)
 
-    def halved(self) -> "_Probe":
-        return replace(self, values=tuple(v / 2 if v.is_floating_point() else v for v in self.values))
-
 
 def _pair(*shape: int) -> list[torch.Tensor]:
-    return list(torch.rand(2, *shape, generator=torch.Generator().manual_seed(sum(shape))) + 1)
+    generator = torch.Generator().manual_seed(sum(shape))
+    return [torch.rand(shape, generator=generator) + 1 for _ in range(2)]
 
 
 def _has(backend: Backend, case: Case) -> bool:
@@ -93,7 +100,7 @@ def _has(backend: Backend, case: Case) -> bool:
 
 
 def _plain_probes(backend: Backend, device: torch.device) -> list[_Probe]:
-    probes = (_Probe.of(device, op, [one.clone() for one in _pair(2, 3 + i)]) for i, op in enumerate(_PLAIN))
+    probes = (_Probe.of(device, op, _pair(2, 3 + i)) for i, op in enumerate(_PLAIN))
     if found := [probe for probe in probes if _has(backend, probe.case)]:
         return found[:2]
     raise UsageError(f"{backend.name} has none of {', '.join(_PLAIN)}; give example=(operator, arguments)")
@@ -105,7 +112,7 @@ def _require(condition: object, backend: Backend, rule: str) -> None:
 
 
 def _close(actual: Any, expected: Any) -> bool:
-    ours, theirs = ([one for one in tensors.flatten(result) if one is not None] for result in (actual, expected))
+    ours, theirs = ([leaf for leaf in tensors.flatten(result) if leaf is not None] for result in (actual, expected))
     return len(ours) == len(theirs) and all(
         isinstance(a, torch.Tensor)
         and (a.shape, a.dtype) == (b.shape, b.dtype)
@@ -121,7 +128,7 @@ def _declarations(backend: Backend) -> None:
     _require(not isinstance(backend.packages, str), backend, "`packages` is a collection of names, not one name")
     if layers := backend.layers():
         rule = "each of `layers` but the last has a backend without it, and the last has None"
-        _require(layers[-1][1] is None and all(isinstance(one, Backend) for _, one in layers[:-1]), backend, rule)
+        _require(layers[-1][1] is None and all(isinstance(rest, Backend) for _, rest in layers[:-1]), backend, rule)
 
 
 def _building(backend: Backend, probes: Sequence[_Probe]) -> None:
@@ -134,19 +141,23 @@ def _building(backend: Backend, probes: Sequence[_Probe]) -> None:
 
     build = backend.build([probe.job() for probe in probes], probes[0].device)
     served(build, dict(enumerate(probes)), "each slot of a build gives its own case's results")
-    served(build, {len(probes) - 1: probes[-1].halved()}, "a build runs on new values, not on its example's")
+    halved = replace(probes[-1], values=tuple(v / 2 if v.is_floating_point() else v for v in probes[-1].values))
+    served(build, {len(probes) - 1: halved}, "a build runs on new values, not on its example's")
     _require(not isinstance(build.notes(0), str), backend, "`notes` is a collection of notes, not one note")
     served(backend.build_alone(probes[0].job(), probes[0].device), {0: probes[0]}, "`build_alone` gives its results")
 
 
 def _scripting(backend: Backend, probe: _Probe) -> None:
     case, device, expected = probe.case, probe.device, probe.eager(*probe.arguments())
-    script = backend.script(case, device, isinstance(expected, torch.Tensor))
+    try:
+        script = backend.script(case, device, isinstance(expected, torch.Tensor))
+    except NotImportable as error:
+        raise AssertionError(f"{backend.name} breaks the protocol: it writes no script, because {error}") from error
     ours = [*script.imports, *script.lines]
     _require(not re.search(r"\b(import|from) difftest\b", "\n".join(ours)), backend, "a script does without difftest")
     given = (f"torch.tensor({v.tolist()}, dtype={v.dtype}, device={str(device)!r})" for v in probe.values)
     lines = ["from math import inf, nan", "import torch", *script.imports]
-    lines += [line for op in case.ops if op in OWN_OPERATORS for line in source.copy_of(OWN_OPERATORS[op])]
+    lines += [line for op in case.ops for own in definitions(op) for line in source.copy_of(own)]
     lines += [*source.definition(case, "fn", str(device)), f"def inputs(): return ({', '.join(given)},)", *script.lines]
     options = f"rtol={_TOLERANCE}, atol={_TOLERANCE}, check_device=False"
     lines.append(f"torch.testing.assert_close(tested(*inputs()), fn(*inputs()), {options})")
@@ -163,8 +174,8 @@ def _trait_probes(first: _Probe, plain: bool) -> Iterator[tuple[str, _Probe, Cal
     device, op = first.device, first.case.ops[0]
     wanting = first.case.with_inputs(lambda item: replace(item, requires_grad=item.dtype.is_floating_point))
     yield "gradients", replace(first, case=wanting), _gradients
-    yield "mutation", _Probe.of(device, "aten.add_.Tensor", [one.clone() for one in _pair(2, 3)]), _mutation
-    yield "aliasing", _Probe.of(device, "aten.t.default", [_pair(2, 3)[0].clone()]), _aliasing
+    yield "mutation", _Probe.of(device, "aten.add_.Tensor", _pair(2, 3)), _mutation
+    yield "aliasing", _Probe.of(device, "aten.t.default", _pair(2, 3)[:1]), _aliasing
     if plain:
         x, y = _pair(3, 4)
         yield "strides", _Probe.of(device, op, [x.t()[1:], y[:1, :3].expand(3, 3)]), _strides
@@ -199,7 +210,7 @@ def _aliasing(backend: Backend, probe: _Probe) -> bool:
 
 def _gradients(backend: Backend, probe: _Probe) -> bool:
     def of(given: Sequence[torch.Tensor], result: Any) -> Any:
-        leaves = [one for one in given if one.requires_grad]
+        leaves = [tensor for tensor in given if tensor.requires_grad]
         return torch.autograd.grad(tensors.flatten(result)[0].square().sum(), leaves, materialize_grads=True)
 
     given, result = _once(backend, probe)
@@ -211,8 +222,8 @@ def _gradients(backend: Backend, probe: _Probe) -> bool:
 
 
 def _dynamic(backend: Backend, probe: _Probe) -> bool:
-    later = _Probe.of(probe.device, probe.case.ops[0], [one.clone() for one in _pair(5, 7)])
+    later = _Probe.of(probe.device, probe.case.ops[0], _pair(5, 7))
     case = replace(probe.case, steps=(*probe.case.steps, Step(later.case.inputs)))
     build = backend.build([replace(probe.job(), case=case)], probe.device)
-    results = [_close(build.run({0: one.arguments()})[0], one.eager(*one.arguments())) for one in (probe, later)]
+    results = [_close(build.run({0: step.arguments()})[0], step.eager(*step.arguments())) for step in (probe, later)]
     return _expect(all(results), "one build does not serve two sizes")

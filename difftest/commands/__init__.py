@@ -1,1 +1,1 @@
-"""What each command of the command line does. All but `config` and `options` need torch."""
+"""What each command does. `config`, `options` and `streams` need no torch, so `cli` imports them at once."""

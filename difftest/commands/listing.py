@@ -10,9 +10,10 @@ from rich.text import Text
 
 from difftest import corpus as corpora
 from difftest.backends import registry
-from difftest.core import dtypes, loading
+from difftest.core import dtypes
 from difftest.core.errors import UsageError, first_line
-from difftest.engine import devices
+from difftest.core.user_code import loading
+from difftest.engine.workers import devices
 from difftest.report import corpus as corpus_view
 from difftest.strategies import catalogue
 from difftest.strategies.draw import Scope
@@ -44,15 +45,15 @@ def backends(device_name: str, console: Console) -> None:
             backend = registry.load(name)
             backend.available(device)
         except Exception as error:  # one package's broken backend must not hide the others
-            table.add_row(
-                Text(name), Text(str(error) if isinstance(error, UsageError) else first_line(error), "yellow")
-            )
+            why = str(error) if isinstance(error, UsageError) else first_line(error)
+            table.add_row(Text(name), Text(why, "yellow"))
         else:
             table.add_row(Text(name), Text(devices.versions(device, backend.packages)))
     console.print(table)
     compilers = ", ".join([*registry.compile_modes(), *torch.compiler.list_backends()])
     forms = Table("also", "", box=None, pad_edge=False)
     forms.add_row("compiled:NAME", Text(f"a mode or a backend of torch.compile: {compilers}"))
+    forms.add_row("export:as-exported", "the exported program without its decompositions, gradients included")
     forms.add_row("onnx:PROVIDER", "an execution provider of ONNX Runtime")
     forms.add_row("megengine:MODE", "under jit.trace: trace or symbolic")
     forms.add_row("python:PATH", "eager in another interpreter; python:PATH:compiled, python:PATH:onnx and so on")

@@ -1,4 +1,4 @@
-"""`difftest replay`."""
+"""`difftest replay`: runs a stored finding's case again."""
 
 import contextlib
 import functools
@@ -10,16 +10,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from difftest.core import loading
 from difftest.core.errors import UsageError, unknown
 from difftest.core.finding import Finding
-from difftest.core.leeway import Leeway
-from difftest.core.verdict import Verdict
-from difftest.engine import devices, setups, store, stored
-from difftest.engine.bench import Bench
-from difftest.engine.lab import Lab
-from difftest.engine.sandbox import Limits, Sandbox
-from difftest.engine.trials import Trial
+from difftest.core.tolerances import Tolerances
+from difftest.core.user_code import loading
+from difftest.core.verdict import VALIDATION, Verdict
+from difftest.engine.execution.trials import Trial
+from difftest.engine.storage import finding_files, setups, store
+from difftest.engine.workers import devices
+from difftest.engine.workers.client import ExecutorClient
+from difftest.engine.workers.executor import Executor
+from difftest.engine.workers.sandbox import Limits, Sandbox
 from difftest.report import terminal
 from difftest.strategies.generators import Drawn
 
@@ -28,25 +29,29 @@ _WORDS = {"fail": ("still fails", "bold red"), "pass": ("passes", "bold green")}
 
 def replay(path: Path, backends: Sequence[str], device: str | None, timeout: float, console: Console) -> int:
     path = find(path)
-    loading.import_modules(stored.load(path).setup.get("imports", ()))
-    finding = stored.load(path, with_code=True)
-    if finding.case is None:
-        raise UsageError(f"{finding.id} cannot be replayed: {finding.caveat or 'its function is not in a file'}")
+    loading.import_modules(setups.read(finding_files.load(path).observed.setup).imports)
+    finding = finding_files.load(path, with_code=True)
+    if finding.observed.case is None:
+        why = finding.analysis.caveat or "its function is not in a file"
+        raise UsageError(f"{finding.id} cannot be replayed: {why}")
     terminal.show_finding(finding, console, path if path.is_dir() else path.parent)
     # Whatever is wrong with the last backend is said before time is spent on the first.
-    labs = {spec: _labs(finding, spec, device)["replay"] for spec in [*backends] or [""]}
+    executors = {spec: _executors(finding, spec, device)["replay"] for spec in [*backends] or [""]}
     statuses, table = set(), Table("backend", "versions", "the finding", box=None, pad_edge=False)
-    for spec, lab in labs.items():
+    for spec, executor in executors.items():
         verdict, name = judge(finding, spec, device, timeout), spec or finding.backend
-        word = _WORDS.get(verdict.status, ("was not judged", "bold yellow"))
-        versions = devices.versions(lab.device, lab.backend.packages)
+        status = "pass" if verdict.refused_too and finding.kind == VALIDATION else verdict.status
+        word = _WORDS.get(status, ("was not judged", "bold yellow"))
+        versions = devices.versions(executor.device, executor.backend.packages)
         console.print(Text.assemble(f"On {name} it ", word, f", with {versions}.\n{verdict}"), soft_wrap=True)
         table.add_row(Text(name, overflow="fold"), Text(versions), Text(*word))
-        statuses.add(verdict.status)
-    if len(labs) > 1:
+        statuses.add(status)
+    if len(executors) > 1:
         console.print()
         console.print(table)
-    return 1 if "fail" in statuses else 0 if statuses == {"pass"} else 3
+    if "fail" in statuses:
+        return 1
+    return 0 if statuses == {"pass"} else 3
 
 
 def find(path: Path) -> Path:
@@ -60,21 +65,24 @@ def find(path: Path) -> Path:
 
 
 def judge(finding: Finding, spec: str | None, device: str | None, timeout: float) -> Verdict:
-    assert finding.case is not None
-    lab = functools.partial(_labs, finding, spec, device)
-    where = lab()["replay"].device  # which also raises what is wrong with them, before any process starts
-    trial = Trial.of(Drawn(finding.ops[0], finding.case), [finding.sample], True, bool(finding.setup.get("warmed")))
+    """Run the case in a new process, on the backend `spec` or else on the finding's own."""
+    observed = finding.observed
+    assert observed.case is not None
+    executor = functools.partial(_executors, finding, spec, device)
+    where = executor()["replay"].device  # wrong usage is raised here, before any process starts
+    trial = Trial.of(Drawn(observed.ops[0], observed.case), [observed.sample], True, setups.read(observed.setup).warmed)
     with (
         tempfile.TemporaryDirectory() as scratch,
-        contextlib.closing(Sandbox(lab, where, Path(scratch), Limits(timeout))) as host,
+        contextlib.closing(Sandbox(executor, where, Path(scratch), Limits(timeout))) as host,
     ):
-        return Bench(host, "replay").one(trial).last
+        return ExecutorClient(host, "replay").run(trial).last
 
 
-def _labs(finding: Finding, spec: str | None, device: str | None) -> dict[str, Lab]:
-    assert finding.case is not None
-    loading.import_modules(finding.setup.get("imports", ()))
-    backend = setups.backend({"spec": spec} if spec else finding.setup, finding.case)
-    where = devices.parse(device or finding.setup.get("device", "cpu"))
+def _executors(finding: Finding, spec: str | None, device: str | None) -> dict[str, Executor]:
+    assert finding.observed.case is not None
+    setup = setups.read(finding.observed.setup)
+    loading.import_modules(setup.imports)
+    backend = setups.backend({"spec": spec} if spec else finding.observed.setup, finding.observed.case)
+    where = devices.parse(device or setup.device)
     backend.prepare(where)
-    return {"replay": Lab(backend, where, Leeway.of(**finding.setup.get("leeway", {})))}
+    return {"replay": Executor(backend, where, Tolerances.of(**setup.tolerances))}

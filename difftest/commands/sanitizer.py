@@ -9,11 +9,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from difftest.backends import toolchain
+from difftest.backends.extension import toolchain
 from difftest.commands import replay
 from difftest.core.errors import UsageError
-from difftest.engine import stored
-from difftest.report import reproducer
+from difftest.engine.storage import finding_files, setups
+from difftest.repro import reproducer
 
 _PROGRAM = "compute-sanitizer"
 # Python exits with neither of these, so they are the sanitizer's own.
@@ -23,11 +23,11 @@ _DID_NOT_RUN = 255
 
 def sanitize(path: Path, console: Console) -> int:
     path = replay.find(path)
-    finding = stored.load(path)
+    finding = finding_files.load(path)
     script = (path if path.is_dir() else path.parent).resolve() / reproducer.SCRIPT
     if not script.is_file():
-        raise UsageError(f"{finding.id} has no {script.name} to run: {finding.caveat or 'it is missing'}")
-    if not (device := finding.setup.get("device", "cpu")).startswith("cuda"):
+        raise UsageError(f"{finding.id} has no {script.name} to run: {finding.analysis.caveat or 'it is missing'}")
+    if not (device := setups.read(finding.observed.setup).device).startswith("cuda"):
         raise UsageError(f"{finding.id} was found on {device}, and {_PROGRAM} sees only what runs on a GPU")
     command = [_program(), "--tool", "memcheck", "--error-exitcode", str(_FOUND_ERRORS)]
     # The caching allocator carves tensors out of large blocks, inside which an overrun is no fault.

@@ -12,13 +12,27 @@ from typing import Any
 
 import torch
 
-from difftest.core import internals, literals, strides
+from difftest.core import strides
+from difftest.core.context.data import PLAIN, Context
+from difftest.core.runtime import internals
 from difftest.core.strides import Shape
+from difftest.core.text import literals
+from difftest.core.transform import Transform
 
 # The exact values of one step's inputs: a dense CPU tensor for each.
 Values = tuple[torch.Tensor, ...]
-# Stands where an operator's name would, for cases of several calls: they are drawn and counted together.
+# Cases of several calls are drawn and counted together, under this name in place of an operator's.
 PROGRAMS = "programs"
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """Marks an input as a module's weight or buffer, and says which values it may take."""
+
+    weight: bool
+    scale: float = 1.0  # of its drawn values, so that activations keep their usual size
+    positive: bool = False  # as a running variance is
+    fixed: str | None = None  # a mask, a table or a counter is not varied: its values in the wide dtype, in hexadecimal
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,7 @@ class Input:
     bounds: tuple[int, int] | None = field(default=None, repr=False)
     # An output buffer: it starts as poison, so that an element left unwritten shows.
     blank: bool = field(default=False, repr=False)
+    state: State | None = field(default=None, repr=False)
 
     @property
     def elements(self) -> int:
@@ -56,6 +71,8 @@ class Input:
 
 @dataclass(frozen=True, slots=True)
 class InputRef:
+    """An argument that is one of the case's inputs."""
+
     index: int
 
 
@@ -83,12 +100,29 @@ class Formula:
     right: Any
 
 
-ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
+# A sign that is a name is written as a call of that function. For `round`, the right side is None or the digits.
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "/": operator.truediv,
+    "%": operator.mod,
+    "**": operator.pow,
+    "min": min,
+    "max": max,
+    "round": round,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Dimension:
-    """A dynamic dimension of an input. Tied ones share a name, and a derived one is named as "a * b" is."""
+    """A dynamic dimension of an input. Equal dimensions share a name; a derived one has a name like "a * b"."""
 
     index: int
     dim: int
@@ -97,6 +131,8 @@ class Dimension:
 
 @dataclass(frozen=True, slots=True)
 class ResultRef:
+    """An argument or output that is the result of an earlier call."""
+
     call: int
     item: int | None = None  # which one, when the call returns several
 
@@ -145,7 +181,7 @@ def _function_at(address: int) -> Function:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """Arguments are literals, references, or tuples of either. A str target names an operator."""
+    """A call of an operator, by name, or of a user's function. Arguments are literals, references or tuples."""
 
     target: str | Function
     args: tuple[Any, ...]
@@ -177,13 +213,27 @@ class Step:
         return leaf
 
 
+@dataclass(frozen=True, slots=True)
+class Violation:
+    """The one way in which a case was made invalid on purpose, to see whether a backend refuses it as eager does."""
+
+    text: str  # for a reader, such as "target holds 2"
+    input: int | None = None  # where the fault is in the values: the input whose first element is `value`
+    value: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
+    """What one build computes. Strategies draw cases, backends run them, and findings store them."""
+
     calls: tuple[Call, ...]
     steps: tuple[Step, ...]
     outputs: tuple[ResultRef | InputRef, ...] = (ResultRef(-1),)
     # For a dynamic build. With none named, every dimension is dynamic.
     dimensions: tuple[Dimension, ...] = ()
+    context: Context = PLAIN
+    violation: Violation | None = None
+    transform: Transform | None = None
 
     @classmethod
     def single(cls, call: Call, inputs: Sequence[Input]) -> "Case":
@@ -191,7 +241,7 @@ class Case:
 
     @property
     def inputs(self) -> tuple[Input, ...]:
-        """Those of the last step, which is the one that a finding judges."""
+        """The inputs of the last step, which is the step that a finding judges."""
         return self.steps[-1].inputs
 
     @cached_property
@@ -213,9 +263,16 @@ class Case:
         return any(item.requires_grad for item in self.inputs)
 
     @cached_property
+    def writes_with_overlap(self) -> bool:
+        """Whether it works in place and some inputs share a storage, which a compiler then takes as one tensor."""
+        shared = len({item.storage for item in self.inputs}) < len(self.inputs)
+        return shared and any("_." in op for op in self.ops)
+
+    @cached_property
     def signature(self) -> str:
         # Text, because as tuples 1, 1.0 and True would be equal and NaN would not equal itself.
-        return repr((self.calls, self.steps, self.outputs, *self.dimensions))
+        optional = filter(None, [self.context, self.violation, self.transform])
+        return repr((self.calls, self.steps, self.outputs, *self.dimensions, *optional))
 
     @cached_property
     def digest(self) -> int:
@@ -235,14 +292,15 @@ class Case:
 
     def is_dynamic(self, index: int, dim: int) -> bool:
         """Whether a dynamic build leaves this dimension of an input open."""
-        return not self.dimensions or any((one.index, one.dim) == (index, dim) for one in self.dimensions)
+        return not self.dimensions or any((item.index, item.dim) == (index, dim) for item in self.dimensions)
 
     def at(self, index: int) -> "Case":
         """One step as a static case of its own, with its numbers written into the calls."""
         step = self.steps[index]
         if len(self.steps) == 1 and not (self.dimensions or self.symbolic):
             return self
-        return Case(tuple(call.map(step.bind) for call in self.calls), (Step(step.inputs),), self.outputs)
+        calls = tuple(call.map(step.bind) for call in self.calls)
+        return replace(self, calls=calls, steps=(Step(step.inputs),), dimensions=())
 
     def with_inputs(self, change: Callable[[Input], Input]) -> "Case":
         steps = (replace(step, inputs=tuple(map(change, step.inputs))) for step in self.steps)
@@ -260,7 +318,7 @@ def skeleton(case: Case) -> str:
     """What static cases must have in common to be steps of one build: all but sizes and numbers."""
     calls = [call.map(lambda leaf: type(leaf) if type(leaf) in (int, float) else leaf) for call in case.calls]
     inputs = [(item.dtype, len(item.sizes), item.storage, item.requires_grad) for item in case.inputs]
-    return repr((calls, inputs, case.outputs))
+    return repr((calls, inputs, case.outputs, case.context, case.transform))
 
 
 def as_steps(cases: Sequence[Case]) -> Case:
@@ -274,12 +332,14 @@ def as_steps(cases: Sequence[Case]) -> Case:
         if len(set(map(repr, column))) == 1:
             return leaf
         varying.append(column)
-        return ScalarRef(len(varying) - 1)
+        return ScalarRef(len(first.steps[0].scalars) + len(varying) - 1)
 
     def lifted(call: Call) -> Call:
         args = literals.map_leaves(lift, call.args)
         return Call(call.target, args, tuple((k, literals.map_leaves(lift, v)) for k, v in call.kwargs))
 
     calls = tuple(lifted(call) for call in first.calls)
-    steps = (Step(case.inputs, tuple(column[i] for column in varying)) for i, case in enumerate(cases))
-    return Case(calls, tuple(steps), first.outputs)
+    steps = (
+        Step(case.inputs, (*case.steps[0].scalars, *(column[i] for column in varying))) for i, case in enumerate(cases)
+    )
+    return replace(first, calls=calls, steps=tuple(steps), dimensions=())

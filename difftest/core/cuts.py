@@ -15,8 +15,10 @@ def reads(call: Call) -> list[Ref]:
 
 @dataclass(frozen=True, slots=True)
 class Cut:
+    """Some of a graph's calls, renumbered to stand alone. `Graph.cut` makes it."""
+
     calls: tuple[Call, ...]
-    sources: tuple[Ref, ...]  # what each of its inputs is in the whole
+    sources: tuple[Ref, ...]  # for each input, the value in the whole graph that it stands for
     outputs: tuple[ResultRef, ...]
 
     def case(self, inputs: Iterable[Input]) -> Case:
@@ -24,7 +26,7 @@ class Cut:
 
 
 class Graph:
-    """Which call feeds which. Results are named by their place from the start, never from the end."""
+    """Which call feeds which. Every `ResultRef` must count calls from the start, never from the end."""
 
     def __init__(self, calls: Sequence[Call], outputs: Iterable[Ref] = ()) -> None:
         self.calls, self.outputs = calls, frozenset(outputs)
@@ -44,7 +46,7 @@ class Graph:
         return {*self.feeders[index], *(reader for found in self.readers[index].values() for reader in found)}
 
     def cut(self, kept: Iterable[int]) -> Cut:
-        """What the kept calls read from elsewhere is an input, and what is read elsewhere or nowhere an output."""
+        """Values that come from outside the kept calls become inputs. Results read outside, or never, are outputs."""
         places = {index: place for place, index in enumerate(sorted(kept))}
         sources: dict[Ref, InputRef] = {}
 

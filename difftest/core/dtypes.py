@@ -5,6 +5,7 @@ import functools
 import torch
 
 from difftest.core.errors import unknown
+from difftest.core.text import spellings
 
 # Each group lists its plainest member first, which is where shrinking ends.
 FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
@@ -20,10 +21,10 @@ def name(dtype: torch.dtype) -> str:
 
 
 def parse(text: str | torch.dtype) -> torch.dtype:
-    """The dtype that a user named, with or without `torch.`."""
+    """The dtype that a user named, as `float16`, `torch.half`, `FP16` or the like."""
     if isinstance(text, torch.dtype):
         return text
-    found = vars(torch).get(str(text).removeprefix("torch."))
+    found = vars(torch).get(spellings.dtype(str(text)))
     if not isinstance(found, torch.dtype):
         names = [name(dtype) for dtype in ALL]
         raise unknown("dtype", str(text), names, f"Choose from {', '.join(names)}.")

@@ -1,16 +1,18 @@
 """A finding: one cause of failure."""
 
 import hashlib
-import re
-from dataclasses import dataclass, field
-from typing import Any
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-from difftest.core import tensors
 from difftest.core.case import PROGRAMS, Case, Values
-from difftest.core.triggers import Features, Trigger
-from difftest.core.verdict import LOUD, Verdict, same_kind
+from difftest.core.fingerprint import Fingerprint, Symptom, device_type
+from difftest.core.runtime import tensors
+from difftest.core.triggers import HUGE, TINY, Features, Trigger, irreducible
+from difftest.core.verdict import VALIDATION, Verdict
 
-# Starts the cause of a known finding that is no bug.
+# In the stored format, this starts the cause of a known finding that is no bug.
 INTENDED = "Intended: "
 
 
@@ -30,109 +32,155 @@ class Sample:
 
 
 def _unpacked(packed: list[tuple[Any, ...]], *rest: Any) -> Sample:
-    return Sample(tuple(tensors.from_bytes(*one) for one in packed), *rest)
+    return Sample(tuple(tensors.from_bytes(*value) for value in packed), *rest)
 
 
-@dataclass
-class Finding:
-    id: str
-    backend: str
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """One failed check, with all that is needed to run it again. Reducing replaces it with a smaller one."""
+
     ops: tuple[str, ...]
     stem: str  # what the forms of its operator have in common
     verdict: Verdict
     features: Features
-    # None where the case calls a function that cannot be loaded again.
-    case: Case | None
+    case: Case | None  # None where the case calls a function that cannot be loaded again
     sample: Sample
     elements: int
-    # All that is needed to make the backend again, and to run the case as it was run.
-    setup: dict[str, Any] = field(default_factory=dict)
+    setup: dict[str, Any] = field(default_factory=dict)  # how to make the backend again, and how the case was run
     environment: dict[str, Any] = field(default_factory=dict)
-    # None until they have been learnt.
-    triggers: tuple[Trigger, ...] | None = None
-    blame: str = ""
-    site: str = ""  # within the blamed layer
-    reduced: bool = False
+    # The answers that draw its case, for the example database. A finding's folder does not keep them.
+    answers: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def warmed(self) -> bool:
+        """Whether the failure shows only after a call with other values."""
+        return bool(self.setup.get("warmed"))
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    """What further runs have shown about a failure. `triage.investigation` fills it in, step by step."""
+
     confirmed: bool = False  # it failed alone, through the entry point that a user would call
     flaky: bool = False  # it was tried alone, and passed
-    batch: tuple[str, ...] = ()  # for a flaky one, the calls that it was built with
-    # The reproducer's files by name; or why there are none, or why the script did not fail when it was tried.
-    files: dict[str, bytes] = field(default_factory=dict)
-    caveat: str = ""
+    batch: tuple[str, ...] = ()  # for a flaky failure, the calls that it was built with
+    reduced: bool = False
+    triggers: tuple[Trigger, ...] | None = None  # None until they have been learnt
+    models: int | None = None  # how many of the corpus' models make a call that meets the triggers
+    blame: str = ""  # the layer of the backend that is at fault
+    site: str = ""  # the kernel, rewrite or line within that layer
+    files: dict[str, bytes] = field(default_factory=dict)  # the reproducer's files, by name
+    caveat: str = ""  # why there is no reproducer, or why it did not fail when it was tried
+
+
+@dataclass(slots=True)
+class Standing:
+    """A finding's place among the others: whether it was accepted, how often it was met, and what it stands for."""
+
     known: bool = False
     link: str = ""
-    cause: str = ""  # in words, from whoever accepted it; findings that share one are one bug
+    cause: str = ""  # in words, from whoever accepted it; findings that share a cause are one bug
     seconds_to_find: float = 0.0
     hits: int = 1
-    models: int | None = None  # how many of the corpus' models make a call that meets its triggers
-    duplicates: list[str] = field(default_factory=list)
-    # Other operators and backends on which it was met.
-    also: list[str] = field(default_factory=list)
+    duplicates: list[str] = field(default_factory=list)  # the ids of the findings that were merged into it
+    variants: tuple[Fingerprint, ...] = ()  # the fingerprints of those findings
+    also: list[str] = field(default_factory=list)  # other operators and backends on which it was met
+
+    @property
+    def intended(self) -> bool:
+        """Whether the difference is deliberate, and so no bug."""
+        return self.cause.startswith(INTENDED)
+
+
+@dataclass
+class Finding:
+    """One cause of failure on one backend. Triage makes findings, the store keeps them, and reports show them."""
+
+    id: str
+    backend: str
+    observed: Observation
+    analysis: Analysis = field(default_factory=Analysis)
+    standing: Standing = field(default_factory=Standing)
+
+    def with_observed(self, **changes: Any) -> "Finding":
+        return replace(self.with_standing(), observed=replace(self.observed, **changes))
+
+    def with_analysis(self, **changes: Any) -> "Finding":
+        return replace(self.with_standing(), analysis=replace(self.analysis, **changes))
+
+    def with_standing(self, **changes: Any) -> "Finding":
+        """Like the two methods above, it gives a copy that counts its own hits."""
+        return replace(self, standing=replace(self.standing, **changes))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            # The hooks of users' backends are given findings, and read `finding.case` or `finding.blame`.
+            for part in map(vars(self).get, ("observed", "analysis", "standing")):
+                if part is not None and not name.startswith("_") and hasattr(part, name):
+                    return getattr(part, name)
+            raise AttributeError(f"a finding has no attribute {name!r}")
 
     @property
     def kind(self) -> str:
-        return self.verdict.kind
+        return self.observed.verdict.kind
 
     @property
     def op(self) -> str:
         """What its case is drawn and counted under."""
-        return PROGRAMS if len(self.ops) > 1 else self.ops[0]
+        return PROGRAMS if len(self.observed.ops) > 1 else self.observed.ops[0]
 
-    def resembles(self, backend: str, stem: str, verdict: Verdict) -> bool:
-        """Whether a failure could be this finding, triggers aside."""
-        near = self.backend in (backend, static(backend)) and kin(stem) == kin(self.stem)
-        if not near or not same_kind(verdict.kind, self.kind):
-            return False
-        return verdict.kind != "error" or verdict.evidence.actual == self.verdict.evidence.actual
+    @property
+    def symptom(self) -> Symptom:
+        return Symptom.of(self.observed.verdict, self.observed.case)
 
-    def explains(self, backend: str, stem: str, verdict: Verdict, features: Features) -> bool:
-        if self.triggers is None or not self.resembles(backend, stem, verdict):
-            return False
-        return all(trigger.holds(features) for trigger in self.triggers)
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """The fingerprint of its own case, as against those of its duplicates."""
+        symptom, conditions = self.symptom, self.analysis.triggers
+        if conditions is not None and self.kind != VALIDATION:
+            conditions += irreducible(self.observed.features, conditions, values=symptom.question == "close")
+        device = device_type(self.observed.setup.get("device") or self.observed.environment.get("device", "cpu"))
+        return Fingerprint(self.backend, device, self.observed.stem, symptom, conditions)
+
+    @property
+    def fingerprints(self) -> tuple[Fingerprint, ...]:
+        return self.fingerprint, *self.standing.variants
 
     def covers(self, other: "Finding") -> bool:
         """Whether it explains the other's own case."""
-        return self.explains(other.backend, other.stem, other.verdict, other.features)
+        theirs = other.fingerprint
+        return any(fingerprint.explains(theirs, other.observed.features) for fingerprint in self.fingerprints)
 
     @property
     def severity(self) -> str:
-        silent = "loud" if self.kind == "error" else "fatal" if self.kind in LOUD else "silent"
-        return f"{silent}, on {'unusual' if unusual(self.features) else 'ordinary'} inputs"
+        if self.kind == VALIDATION:
+            return f"{'fatal' if self.observed.verdict.fatal else 'silent'}, on invalid calls"
+        noise = {"error": "loud", "crash": "fatal", "hang": "fatal"}.get(self.kind, "silent")
+        return f"{noise}, on {'unusual' if unusual(self.observed.features) else 'ordinary'} inputs"
 
     def rank(self) -> tuple[Any, ...]:
-        """Silent wrong results on ordinary inputs first, loud refusals of exotic ones last."""
+        """Silent wrong results on ordinary inputs first, then loud refusals of exotic ones, and lost checks last."""
         return (
-            self.known,
-            self.flaky,
-            *urgency(self.verdict, self.features),
-            not self.reduced,
-            -(self.models or 0),
+            self.standing.known,
+            self.analysis.flaky,
+            *urgency(self.observed.verdict, self.observed.features),
+            not self.analysis.reduced,
+            -(self.analysis.models or 0),
             self.id,
         )
 
 
-def static(backend: str) -> str:
-    """A fault in a backend shows in its dynamic form too, and is no second finding there."""
-    return backend.replace("-dynamic", "")
-
-
-def kin(stem: str) -> str:
-    """What is left of an operator's name without its rank, and without which of its layers it names."""
-    return re.sub(
-        r"(?<![^+])_*(native_)?|_legit\w*|_with_indices|_forward|(?<=conv)olution|(?<=\D)\dd(?![a-z])", "", stem
-    )
-
-
 def unusual(features: Features) -> bool:
     flags = ("a NaN", "an infinity", "an empty input", "overlapping layout")
-    extreme = float(features.get("largest magnitude", 1)) > 1e6 or float(features.get("smallest magnitude", 1)) < 1e-12
+    extreme = float(features.get("largest magnitude", 1)) > HUGE or float(features.get("smallest magnitude", 1)) < TINY
     return (
         extreme or any(features.get(name) for name in flags) or str(features["dtype"]).startswith(("complex", "float8"))
     )
 
 
-def urgency(verdict: Verdict, features: Features) -> tuple[bool, bool, bool]:
-    return verdict.kind == "error", unusual(features), verdict.kind in ("dtype", "alias")
+def urgency(verdict: Verdict, features: Features) -> tuple[bool, ...]:
+    return verdict.kind == VALIDATION, verdict.kind == "error", unusual(features), verdict.kind in ("dtype", "alias")
 
 
 def new_id(backend: str, stem: str, kind: str, case: Case) -> str:
@@ -140,3 +188,9 @@ def new_id(backend: str, stem: str, kind: str, case: Case) -> str:
     words = "-".join((backend.rpartition(":")[2] if ".py:" in backend else backend[-28:], stem.strip("_")[:40], kind))
     safe = "".join(letter if letter.isascii() and (letter.isalnum() or letter in "-_") else "-" for letter in words)
     return f"{safe[:88].lstrip('-')}-{hashlib.sha256(f'{backend}{case.signature}'.encode()).hexdigest()[:6]}"
+
+
+def unused_id(name: str, taken: Callable[[str], bool]) -> str:
+    """`name`, or it with a number. An id stands for the first case that failed, which two causes can share."""
+    numbered = (f"{name}-{number}" for number in itertools.count(2))
+    return next(itertools.filterfalse(taken, itertools.chain([name], numbered)))

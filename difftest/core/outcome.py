@@ -1,4 +1,4 @@
-"""Runs, and what they leave."""
+"""A run of a case that an oracle asks for, and the outcome that it is shown."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from difftest.core.case import Values
+from difftest.core.runtime.forms import Form
 from difftest.core.strides import Shape
 
 
@@ -19,16 +20,19 @@ class Run:
     before: Values | None = None
     # A relation: called with the target's version of the operator and the call's arguments, in its place.
     through: Callable[..., Any] | None = None
+    # An "input" or an "output", and its position, that is overwritten between the forward and the backward.
+    late_write: tuple[str, int] | None = None
 
 
 @dataclass(slots=True)
 class Outcome:
-    """Tensors here are dense copies on the CPU."""
+    """What one run did. `Watch` records it and oracles judge it. Its tensors are dense copies on the CPU."""
 
     error: BaseException | None = None
     outputs: list[torch.Tensor | None] = field(default_factory=list)
     single: bool = True  # whether the call returned one value rather than a sequence
     numbers: set[int] = field(default_factory=set)  # outputs that were Python numbers
+    forms: list[Form] = field(default_factory=list)  # each output's place among the containers, and its type
     strides: list[Shape] = field(default_factory=list)
     # For each output, the input whose storage it shares, and the first output that starts where it does.
     aliases: list[int | None] = field(default_factory=list)
@@ -40,4 +44,8 @@ class Outcome:
     # For each input, once a backward has run; and the upstream gradient that each output was given.
     gradients: list[torch.Tensor | None] | None = None
     upstream: dict[int, torch.Tensor] = field(default_factory=dict)
+    overwrote_upstream: int | None = None  # an output whose upstream gradient the backward changed
     backward_error: BaseException | None = None
+    detached: int | None = None  # an output that must have a backward, and has none
+    instead: str = ""  # if a build's first call ran something other than its later ones: how it ran, as "as exported"
+    same_draws: bool = True  # whether it drew from Python's and NumPy's generators just what eager did

@@ -25,7 +25,7 @@ class TensorSpec:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """Arguments are literals (see `core.literals`), `TensorSpec`s, or tuples of either."""
+    """One call in the corpus. Arguments are literals (see `core.text.literals`), `TensorSpec`s or tuples of either."""
 
     op: str
     args: tuple[Any, ...]

@@ -4,23 +4,47 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from difftest.core.strides import LAYOUTS
+
 # What a check is like. Stored findings name features, so a feature never changes its name or meaning.
 Features = Mapping[str, str | bool | float]
+REFUSED = "a call that eager refuses"  # the one trigger of a `validation` finding
 _WORDS = {"broadcasting": "inputs of different sizes", "argument dtype": "the dtype argument"}
 _MOST_DTYPES = 5  # where more than these fail, it is shorter and safer to name those that pass
+# Magnitudes beyond these are unusual. A failure that needs one is not met before `_LARGE` or its inverse.
+HUGE, TINY, _LARGE = 1e6, 1e-12, 64.0
+_SIGNATURE_FLAGS = (
+    "a formula",
+    "an earlier call",
+    "requires_grad",
+    "an empty input",
+    *(f"{name} layout" for name in LAYOUTS),
+)
+_VALUE_FLAGS = ("a NaN", "an infinity")
+_NOT_FINITE = ("inf", "-inf", "nan")  # the classes of such an argument
+# The reducer ends at float32 if it can. Dtypes of one group mostly share their code.
+_DTYPE_GROUPS = (
+    ("float16", "bfloat16"),
+    ("float64",),
+    ("complex64", "complex128"),
+    ("float8_e4m3fn", "float8_e5m2"),
+    ("int64", "int32", "int16", "int8", "uint8", "bool"),
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Trigger:
+    """A condition on one feature of a check, such as "dtype is float16" or "length 33 or more"."""
+
     feature: str
     test: str  # "in", "not in", ">=" or "<="
     values: tuple[str | bool | float, ...]
 
     def holds(self, features: Features) -> bool:
-        """A feature that the check lacks, as another overload's argument, does not count against it."""
+        """A feature that the check lacks, such as another overload's argument, satisfies no trigger."""
         value, bound = features.get(self.feature), self.values[0]
         if value is None:
-            return True
+            return False
         if self.test in ("in", "not in"):
             return (value in self.values) == (self.test == "in")
         return float(value) >= float(bound) if self.test == ">=" else float(value) <= float(bound)
@@ -37,6 +61,35 @@ class Trigger:
         return f"{name} {'is' if self.test == 'in' else 'is not'} {listed}"
 
 
+def all_hold(triggers: Iterable[Trigger], features: Features) -> bool:
+    return all(trigger.holds(features) for trigger in triggers)
+
+
+def none_broken(triggers: Iterable[Trigger], features: Features) -> bool:
+    """Like `all_hold`, where only some of a check's features are known."""
+    return all_hold((trigger for trigger in triggers if trigger.feature in features), features)
+
+
+def irreducible(reduced: Features, learnt: Sequence[Trigger], values: bool) -> tuple[Trigger, ...]:
+    """What a reduced case still has though the reducer tries to take it away, and `learnt` says nothing of.
+
+    Triggers are learnt from the few neighbours that were tried, so they can miss a NaN or a dtype that the failure
+    needs. `values` says whether the failure depends on values at all.
+    """
+    flags = (*_SIGNATURE_FLAGS, *_VALUE_FLAGS) if values else _SIGNATURE_FLAGS
+    found = [Trigger(name, "in", (True,)) for name in flags if reduced.get(name)]
+    found += [Trigger("dtype", "in", group) for group in _DTYPE_GROUPS if reduced.get("dtype") in group]
+    found += [Trigger(name, "in", _NOT_FINITE) for name, value in reduced.items() if value in _NOT_FINITE]
+    if values and float(reduced.get("largest magnitude", 1)) > HUGE:
+        found.append(Trigger("largest magnitude", ">=", (_LARGE,)))
+    if values and float(reduced.get("smallest magnitude", 1)) < TINY:
+        found.append(Trigger("smallest magnitude", "<=", (1 / _LARGE,)))
+    stated = {(trigger.feature, trigger.test) for trigger in learnt}
+    if ("a NaN or infinity", "in") in stated:  # either was seen to fail
+        stated |= {(name, "in") for name in _VALUE_FLAGS}
+    return tuple(trigger for trigger in found if (trigger.feature, trigger.test) not in stated)
+
+
 def describe(triggers: Sequence[Trigger]) -> str:
     return "; ".join(map(str, triggers)) or "every call that was tried"
 
@@ -49,10 +102,10 @@ def learn(failing: Sequence[Features], passing: Iterable[Features]) -> tuple[Tri
     """
     found: dict[tuple[str, str], Trigger] = {}
     for features in passing:
-        if not all(trigger.holds(features) for trigger in found.values()):
+        if not none_broken(found.values(), features):
             continue
         for name in features:
-            trigger = _separating(name, features[name], [one[name] for one in failing if name in one])
+            trigger = _separating(name, features[name], [failed[name] for failed in failing if name in failed])
             if trigger is not None:
                 earlier = found.get((name, trigger.test))
                 if earlier is not None and trigger.test == "not in":
@@ -74,7 +127,8 @@ def join(ours: Sequence[Trigger], theirs: Sequence[Trigger]) -> tuple[Trigger, .
             values = [*dict.fromkeys((*a.values, *b.values))]
         else:
             values = [value for value in a.values if value in b.values]
-        found += [Trigger(a.feature, a.test, tuple(values))] if values else []
+        if values:
+            found.append(Trigger(a.feature, a.test, tuple(values)))
     return tuple(found)
 
 
@@ -86,4 +140,6 @@ def _separating(name: str, passed: str | bool | float, failed: Sequence[str | bo
     if isinstance(passed, str):
         return Trigger(name, "not in", (passed,))
     least, most = min(map(float, failed)), max(map(float, failed))
-    return Trigger(name, ">=", (least,)) if passed < least else Trigger(name, "<=", (most,)) if passed > most else None
+    if passed < least:
+        return Trigger(name, ">=", (least,))
+    return Trigger(name, "<=", (most,)) if passed > most else None

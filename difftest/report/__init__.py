@@ -1,1 +1,1 @@
-"""What people read: the terminal, reports, reproducers and issue drafts."""
+"""A campaign's results for people and for CI: the terminal, JSON, HTML, JUnit, Markdown and the ledger."""

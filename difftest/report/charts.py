@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from difftest.report import overview
 from difftest.report.overview import Report
@@ -12,22 +12,24 @@ _SHADES = (0.25, 1.0, 4.0, 100.0)
 _MOST_COLUMNS = 32
 
 
-@dataclass(frozen=True, slots=True)
-class Heat:
+class Heat(NamedTuple):
+    """A heat map of where in a tensor the errors lie."""
+
     caption: str
     columns: int
     cells: list[tuple[int, str]]  # a shade and a label
 
 
-@dataclass(frozen=True, slots=True)
-class Bar:
+class Bar(NamedTuple):
+    """One bar of the histogram of error against budget."""
+
     label: str
-    count: int
+    checks: int
     percent: float  # of the tallest
 
 
 def heat(errors: Sequence[float], sizes: Sequence[int]) -> Heat:
-    """A cell for each element, in rows like the tensor's; or, for a large one, for each stretch of them."""
+    """A cell for each element, in rows like the tensor's. In a large tensor, a cell covers a range of elements."""
     elements = math.prod(sizes) if sizes else len(errors)
     whole = elements == len(errors)
     cells = []
@@ -45,13 +47,19 @@ def _index(flat: int, sizes: Sequence[int]) -> str:
 
 
 def budget(report: Report) -> list[Bar]:
-    """Passes from those that used least of their budget to those that used most, and then failures."""
+    """Bars for the passes, by the share of their budget that they used, least first; and then one for failures."""
     used = report["budget_used"]
     labels = ["1" if not index else f"1/{2**index}" for index in range(len(used))]
     pairs = [*reversed(list(zip(labels, used, strict=True))), ("fail", report["totals"]["failed"])]
     # Logarithmic: exact results outnumber the rest a thousand to one.
     tallest = math.log1p(max(count for _, count in pairs)) or 1.0
     return [Bar(label, count, round(100 * math.log1p(count) / tallest, 1)) for label, count in pairs]
+
+
+def abbreviated(count: int) -> str:
+    if count < 10_000:
+        return str(count)
+    return f"{count / 1e3:.0f}k" if count < 1e6 else f"{count / 1e6:.1f}M"
 
 
 def timeline(report: Report) -> dict[str, str]:

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 from difftest.core import dtypes, strides
-from difftest.core.literals import leaves
 from difftest.core.record import Record, TensorSpec
+from difftest.core.text.literals import leaves
 from difftest.corpus import Corpus
 from difftest.corpus.readers import fields
 from difftest.report.overview import count
@@ -19,6 +19,8 @@ _NAMED = 3  # dtypes in a row, the commonest first; more would push the table pa
 
 @dataclass
 class _Tally:
+    """The counts for one operator, one model or the whole corpus."""
+
     records: int = 0
     calls: int = 0
     operators: set[str] = field(default_factory=set)

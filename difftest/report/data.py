@@ -6,18 +6,16 @@ from typing import Any
 from difftest.core import triggers
 from difftest.core.case import PROGRAMS
 from difftest.core.finding import Finding
-from difftest.core.summary import BackendInfo, Summary, Tally
-from difftest.report import findings, reproducer
+from difftest.core.summary import BackendInfo, Exposed, Rewrite, Summary, Tally, excused_share
+from difftest.core.text.printable import excerpt
+from difftest.core.verdict import STATUSES
+from difftest.repro import description, reproducer
 
 FORMAT_VERSION = 1
-COLUMNS = {
-    "pass": "passed",
-    "fail": "failed",
-    "unsupported": "unsupported",
-    "invalid": "invalid",
-    "undecided": "undecided",
-}
+# The key under which a row counts each status.
+COLUMNS = {status: {"pass": "passed", "fail": "failed"}.get(status, status) for status in STATUSES}
 _AXES = ("dtypes", "layouts", "values", "unjudged_dtypes")
+_HEAT_MAPS = ("errors", "sizes", "unreduced_errors", "unreduced_sizes")
 
 
 def of_summary(summary: Summary) -> dict[str, Any]:
@@ -30,10 +28,14 @@ def of_summary(summary: Summary) -> dict[str, Any]:
         "seconds": round(summary.seconds, 1),
         "stopped": summary.stopped,
         "totals": totals,
+        "excused": excused_share(summary.tallies.values()),
         "backends": [vars(backend) for backend in summary.backends],
         "operators": [row for row in rows if row["op"] != PROGRAMS],
         "programs": [row for row in rows if row["op"] == PROGRAMS],
-        "findings": [of_finding(finding) for finding in summary.ranked()],
+        "rewrites": rewrite_rows(summary),
+        "validation": {backend: dict(counts) for backend, counts in summary.validation.items()},
+        "findings": [_finding_row(finding) for finding in summary.ranked()],
+        "exposed": None if summary.exposed is None else [vars(row) for row in summary.exposed],
         "fixed": summary.fixed,
         "left_out": summary.left_out,
         "problems": summary.problems,
@@ -43,6 +45,8 @@ def of_summary(summary: Summary) -> dict[str, Any]:
         "not_reached": summary.not_reached,
         "merged": summary.merged,
         "cursors": summary.cursors,
+        "program_cursors": summary.program_cursors,
+        "validation_cursors": summary.validation_cursors,
         "ahead": summary.ahead,
         "unfinished": summary.unfinished,
     }
@@ -54,49 +58,63 @@ def _row(op: str, backend: str, tally: Tally) -> dict[str, Any]:
         **{column: tally.counts[status] for status, column in COLUMNS.items()},
         "judged_signatures": tally.judged_signatures,
         "dynamic_builds": tally.dynamic_builds,
+        "excused": excused_share([tally]),
         **{axis: sorted(name for kind, name in tally.exercised if kind == axis) for axis in _AXES},
         "notes": dict(tally.notes.most_common()),
+        **({"stages": dict(sorted(tally.stages.items()))} if tally.stages else {}),
     }
 
 
-def of_finding(finding: Finding) -> dict[str, Any]:
+def rewrite_rows(summary: Summary) -> list[dict[str, Any]]:
+    """A row for each kind of rewrite that a backend has."""
+    rows: dict[tuple[str, str], dict[str, Any]] = {}
+    for backend, counts in summary.rewrites.items():
+        for (kind, name), cases in sorted(counts.items()):
+            row = rows.setdefault((backend, kind), {"backend": backend, "kind": kind, "reached": {}, "never": []})
+            if cases:
+                row["reached"][name] = cases
+            else:
+                row["never"].append(name)
+    return list(rows.values())
+
+
+def _finding_row(finding: Finding) -> dict[str, Any]:
+    verdict, analysis, standing = finding.observed.verdict, finding.analysis, finding.standing
     return {
         "id": finding.id,
         "backend": finding.backend,
-        "ops": list(finding.ops),
+        "ops": list(finding.observed.ops),
         "kind": finding.kind,
-        "known": finding.known,
-        "reduced": finding.reduced,
-        "elements": finding.elements,
-        "seconds_to_find": round(finding.seconds_to_find, 2),
-        "reproducer": f"findings/{finding.id}/{reproducer.SCRIPT}" if finding.files else None,
-        "duplicates": finding.duplicates,
-        "also": finding.also,
-        "confirmed": finding.confirmed,
-        "flaky": finding.flaky,
+        "known": standing.known,
+        "reduced": analysis.reduced,
+        "elements": finding.observed.elements,
+        "seconds_to_find": round(standing.seconds_to_find, 2),
+        "reproducer": f"findings/{finding.id}/{reproducer.SCRIPT}" if analysis.files else None,
+        "duplicates": standing.duplicates,
+        "also": standing.also,
+        "confirmed": analysis.confirmed,
+        "flaky": analysis.flaky,
         "severity": finding.severity,
-        "message": finding.verdict.message,
-        "call": findings.call_text(finding),
-        "inputs": findings.input_text(finding),
-        "triggers": None if finding.triggers is None else triggers.describe(finding.triggers),
-        "blame": finding.blame,
-        "site": finding.site,
-        "models": finding.models,
-        "hits": finding.hits,
-        "link": finding.link,
-        "caveat": finding.caveat,
-        "batch": list(finding.batch),
-        "files": sorted(finding.files),
-        **{
-            name: list(getattr(finding.verdict.evidence, name))
-            for name in ("errors", "sizes", "unreduced_errors", "unreduced_sizes")
-        },
+        "message": verdict.message,
+        "details": "\n".join(excerpt(verdict.details, 200, width=1000)),
+        "call": description.calls(finding),
+        "inputs": description.inputs(finding),
+        "triggers": None if analysis.triggers is None else triggers.describe(analysis.triggers),
+        "blame": analysis.blame,
+        "site": analysis.site,
+        "models": analysis.models,
+        "hits": standing.hits,
+        "link": standing.link,
+        "caveat": analysis.caveat,
+        "batch": list(analysis.batch),
+        "files": sorted(analysis.files),
+        **{name: list(getattr(verdict.evidence, name)) for name in _HEAT_MAPS},
     }
 
 
 def to_summary(report: dict[str, Any]) -> Summary:
-    """All but the findings, which have folders of their own."""
-    summary = Summary(report["settings"], report["environment"], [BackendInfo(**one) for one in report["backends"]])
+    """Reads a report back, except for the findings, which are stored in folders of their own."""
+    summary = Summary(report["settings"], report["environment"], [BackendInfo(**row) for row in report["backends"]])
     for row in (*report["operators"], *report.get("programs", ())):
         summary.tallies[row["op"], row["backend"]] = Tally(
             row["signatures"],
@@ -105,7 +123,17 @@ def to_summary(report: dict[str, Any]) -> Summary:
             Counter({status: row[column] for status, column in COLUMNS.items()}),
             {(axis, name) for axis in _AXES for name in row.get(axis, ())},
             Counter(row["notes"]),
+            row.get("excused", 0.0) * row["passed"],
+            Counter(row.get("stages", {})),
         )
+    for row in report.get("rewrites", ()):
+        cases = row["reached"] | dict.fromkeys(row["never"], 0)
+        counts = summary.rewrites.setdefault(row["backend"], Counter())
+        counts.update({Rewrite(row["kind"], name): times for name, times in cases.items()})
+    summary.validation = {backend: Counter(counts) for backend, counts in report.get("validation", {}).items()}
+    summary.exposed = None if report.get("exposed") is None else [Exposed(**row) for row in report["exposed"]]
+    summary.validation_cursors = report.get("validation_cursors", {})
+    summary.program_cursors = report.get("program_cursors", {})
     summary.fixed, summary.left_out, summary.problems = report["fixed"], report["left_out"], report["problems"]
     summary.histogram = Counter(dict(enumerate(report["budget_used"])))
     summary.seconds, summary.cursors = report["seconds"], report["cursors"]

@@ -1,70 +1,53 @@
 """A finding in a few lines of plain text."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from difftest.core import source, triggers
+from difftest.core import triggers
 from difftest.core.case import Case
 from difftest.core.finding import Finding
-from difftest.report import overview, reproducer, tensor_text
+from difftest.core.text import source
+from difftest.core.text.printable import excerpt, printable, printable_line
+from difftest.repro import description, reproducer, tensor_text
 
-
-def call_text(finding: Finding) -> list[str]:
-    if finding.case is None:
-        return list(finding.ops)
-    static = finding.case.at(len(finding.case.steps) - 1)
-    lines, _ = source.body(static, finding.setup.get("device", "cpu"))
-    lines = [line.replace("torch.ops.", "") for line in lines]
-    return [lines[0].partition(" = ")[2]] if len(lines) == 1 else lines
-
-
-def input_text(finding: Finding) -> list[str]:
-    if finding.case is None:
-        return []
-    rows = zip(source.parameter_names(finding.case), finding.case.inputs, finding.sample.values, strict=False)
-    lines = [f"{name}: {tensor_text.describe(item, value)}" for name, item, value in rows]
-    for step in finding.case.steps[:-1]:
-        given = [*(str(list(item.sizes)) for item in step.inputs), *map(repr, step.scalars)]
-        lines.append(f"after a call with {', '.join(given)}")
-    return lines
+_MOST_DETAIL_LINES = 16  # issue.md has them all
 
 
 def signature_text(case: Case) -> str:
-    calls = "; ".join(source.body(case, "cpu")[0]).replace("torch.ops.", "").removeprefix("t0 = ")
+    """A case on one line, without its values."""
+    lines, _ = source.body(replace(case, transform=None), "cpu")
+    calls = "; ".join(lines).replace("torch.ops.", "").removeprefix("t0 = ")
     inputs = zip(source.parameter_names(case), case.inputs, strict=False)
     described = [f"{name}: {tensor_text.describe(item, torch.empty(0))}" for name, item in inputs]
-    return calls + f"  # {', '.join(described)}" * bool(described)
-
-
-def standing(finding: Finding) -> list[str]:
-    """Words for whatever keeps it from being a new, confirmed and reduced finding."""
-    return ["known"] * finding.known + overview.standing(vars(finding))
+    described += description.differentiation(case)
+    return f"{calls}  # {', '.join(described)}" if described else calls
 
 
 def details(finding: Finding, folder: Path | None) -> list[tuple[str, str]]:
-    """Labelled lines. `folder` is the finding's own, if it has one."""
-    rows = [("call", line) for line in call_text(finding)] + [("input", line) for line in input_text(finding)]
-    rows.append(("wrong", finding.verdict.message))
-    if finding.triggers is not None:
-        reach = f" (calls like it in {finding.models} of the corpus' models)" if finding.models else ""
-        rows.append(("triggers", triggers.describe(finding.triggers) + reach))
-    facts = {
-        "blame": finding.blame and overview.place(vars(finding)),
-        "link": finding.link,
-        "cause": finding.cause,
-        "also": ", ".join(finding.also),
-    }
+    """The finding as labelled lines; a label that repeats is left blank. `folder` is where it is stored, if it is."""
+    verdict, analysis, standing = finding.observed.verdict, finding.analysis, finding.standing
+    rows = [("call", line) for line in description.calls(finding)]
+    rows += [("input", line) for line in description.inputs(finding)]
+    rows.append(("wrong", verdict.message))
+    rows += [("details", line) for line in excerpt(verdict.details, _MOST_DETAIL_LINES)]
+    if analysis.triggers is not None:
+        reach = f" (calls like it in {analysis.models} of the corpus' models)" if analysis.models else ""
+        rows.append(("triggers", triggers.describe(analysis.triggers) + reach))
+    blame = f"{analysis.blame}: {analysis.site}" if analysis.blame and analysis.site else analysis.blame
+    facts = {"blame": blame, "link": standing.link, "cause": standing.cause, "also": ", ".join(standing.also)}
     rows += [(label, fact) for label, fact in facts.items() if fact]
-    if folder is not None and finding.files:
+    if folder is not None and analysis.files:
         rows.append(("reproduce", f"python {folder / reproducer.SCRIPT}"))
-    rows += [("note", note) for note in (*finding.verdict.notes, finding.caveat) if note]
+    rows += [("note", note) for note in (*verdict.notes, analysis.caveat) if note]
+    rows = [(label, line) for label, text in rows for line in printable(text).split("\n")]
     return [("" if index and rows[index - 1][0] == label else label, text) for index, (label, text) in enumerate(rows)]
 
 
 def title(finding: Finding) -> str:
-    extra = "".join(f", {word}" for word in standing(finding))
-    return f"{', '.join(finding.ops)} on {finding.backend}: {finding.kind}{extra}"
+    what = ", ".join([finding.kind, *description.tags(finding)])
+    return printable_line(f"{', '.join(finding.observed.ops)} on {finding.backend}: {what}")
 
 
 def text(finding: Finding, folder: Path | None) -> str:

@@ -1,20 +1,19 @@
 """`junit.xml`: a suite for each backend, and a test for each operator."""
 
-import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from difftest.core.case import PROGRAMS
+from difftest.core.text.printable import printable
 from difftest.report import overview
 from difftest.report.overview import Report, Row
 
-# XML has no way to write these, and a kernel's error message may hold anything.
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render(report: Report) -> str:
     root = Element("testsuites", name="difftest", time=str(report["seconds"]))
-    suites = {one["name"]: SubElement(root, "testsuite", name=one["name"]) for one in report["backends"]}
+    suites = {row["name"]: SubElement(root, "testsuite", name=row["name"]) for row in report["backends"]}
     faults: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for row in overview.new(report):
         op = PROGRAMS if len(row["ops"]) > 1 else row["ops"][0]
@@ -37,14 +36,12 @@ def render(report: Report) -> str:
         for key, tag in _COUNTED.items():
             group.set(key, str(len(group.findall(f".//{tag}"))))
     ElementTree.indent(root)
-    text = _FORBIDDEN.sub("\ufffd", ElementTree.tostring(root, "unicode"))
+    text = printable(ElementTree.tostring(root, "unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 
 def _details(row: Row) -> str:
     facts = {"triggers": row["triggers"], "blame": row["blame"], "reproducer": row["reproducer"]}
     lines = [f"{row['id']} ({row['kind']})", *row["call"], *row["inputs"], row["message"]]
+    lines += row.get("details", "").splitlines()
     return "\n".join([*lines, *(f"{name}: {fact}" for name, fact in facts.items() if fact)])
-
-
-_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -7,7 +7,8 @@ from difftest.report import data, overview
 from difftest.report.overview import Report
 
 _MOST_ROWS = 30  # a CI job's summary has a limit on its size
-_MOST_LETTERS = 200
+_MOST_CHARACTERS = 200
+_EXCUSED = "elements excused in passes"
 
 
 def render(report: Report) -> str:
@@ -16,23 +17,32 @@ def render(report: Report) -> str:
     lines = [f"## difftest: {overview.headline(report)}", "", f"{overview.scope(report)}. {standing}.", ""]
     for doubt in overview.doubts(report):
         lines += [f"> {code(doubt)}", ""]
-    if leeway := overview.leeway(report):
-        lines += [f"Leeway: {code(leeway)}", ""]
+    if tolerances := overview.tolerances(report):
+        lines += [f"Tolerances: {code(tolerances)}", ""]
     lines += _table(
         "New",
         ("finding", "operator", "what is wrong", "triggers", "blame"),
         [(row["id"], ", ".join(row["ops"]), row["message"], row["triggers"] or "", row["blame"]) for row in new],
     )
+    if (exposed := report.get("exposed")) is not None:
+        lines += [overview.exposure(exposed, [row["id"] for row in report["findings"]]), ""]
+        met = [(r["id"], r["standing"], r["what"], r["call"], r["when"]) for r in overview.exposed(exposed)]
+        lines += _table("What the recorded calls could meet", ("finding", "standing", "what", "call", "when"), met)
     lost = [(row["op"], row["backend"], row["dtype"], row["why"]) for row in report["no_longer_judged"]]
     lines += _table("No longer judged", ("operator", "backend", "dtype", "why"), lost)
     lines += _table("Fixed", ("finding",), [(name,) for name in report["fixed"]])
+    lines += _table("Left out", ("what",), [(what,) for what in report["left_out"]])
     totals = [
-        (one["name"], one["judged_ops"], len(one["ops"]), *(one[key] for key in data.COLUMNS.values()))
-        for one in overview.backends(report)
+        (row["name"], row["judged_ops"], len(row["ops"]), *(row[key] for key in data.COLUMNS.values()), row["excused"])
+        for row in overview.backends(report)
     ]
-    lines += _table("Checks", ("backend", "operators judged", "of", *data.COLUMNS), totals)
-    rows = [(row["backend"], row["signatures"], *map(row.get, data.COLUMNS.values())) for row in report["programs"]]
-    lines += _table("Checks of programs", ("backend", "programs", *data.COLUMNS), rows)
+    lines += _table("Checks", ("backend", "operators judged", "of", *data.COLUMNS, _EXCUSED), totals)
+    rows = [
+        (row["backend"], row["signatures"], *map(row.get, data.COLUMNS.values()), overview.excused([row]))
+        for row in report["programs"]
+    ]
+    lines += _table("Checks of programs", ("backend", "programs", *data.COLUMNS, _EXCUSED), rows)
+    lines += _table("Depth", ("backend", "how far it was exercised"), overview.depth(report))
     return "\n".join(lines)
 
 
@@ -44,15 +54,15 @@ def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str | in
         for row in rows[:_MOST_ROWS]
     ]
     lines = [f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *shown)]
-    more = [f"And {len(rows) - _MOST_ROWS} more, in report.html.", ""] * (len(rows) > _MOST_ROWS)
+    more = [f"And {len(rows) - _MOST_ROWS} more, in report.html.", ""] if len(rows) > _MOST_ROWS else []
     return [f"### {title}", "", *lines, "", *more]
 
 
 def code(text: str) -> str:
-    """In a code span nothing is markup, a link or a mention."""
+    """The text as a code span, in which nothing is markup, a link or a mention."""
     text = " ".join(text.split())
-    text = text[: _MOST_LETTERS - 1] + "…" if len(text) > _MOST_LETTERS else text
-    text = re.sub(r"\\+(?=\|)", r"\g<0> ", text)  # which would undo the escape of the bar
+    text = text[: _MOST_CHARACTERS - 1] + "…" if len(text) > _MOST_CHARACTERS else text
+    text = re.sub(r"\\+(?=\|)", r"\g<0> ", text)  # a backslash would undo the escape of the bar after it
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    pad = " " * ("`" in text)
+    pad = " " if "`" in text else ""
     return f"{fence}{pad}{text}{pad}{fence}" if text else ""

@@ -1,9 +1,8 @@
-"""`report.html`: one file, which loads nothing."""
+"""`report.html`: a campaign as one self-contained page."""
 
 import base64
 import hashlib
 from collections import Counter
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -11,42 +10,47 @@ import jinja2
 
 from difftest.report import charts, data, overview
 from difftest.report.overview import Report, Row
+from difftest.repro import description
 
-_MOST_SCRIPT_LETTERS = 40_000
+_MOST_SCRIPT_CHARACTERS = 40_000
 # The grid lists operators by their most pressing cell.
 _STATES = ("new", "lost", "known", "unjudged", "unreached", "pass")
 
 
+def templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("difftest.report")
+    return jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+
+
 def render(report: Report, folder: Path) -> str:
     """`folder` is the campaign's, from which reproducers are read."""
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = templates()
+    loader = environment.loader
+    assert loader is not None
     environment.filters["thousands"] = "{:,}".format
-    script = _text("report.js")
-    return environment.from_string(_text("report.html")).render(
+    style, script = (loader.get_source(environment, name)[0] for name in ("report.css", "report.js"))
+    return environment.get_template("report.html").render(
         report=report,
         overview=overview,
         charts=charts,
+        tags=description.analysis_tags,
         columns=data.COLUMNS,
         findings=[dict(row, script=_script(folder, row)) for row in report["findings"]],
         grid=_grid(report),
         unjudged=_unjudged(report),
-        style=_text("report.css"),
+        style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-def _text(name: str) -> str:
-    return (resources.files("difftest.report") / "templates" / name).read_text(encoding="utf-8")
 
 
 def _script(folder: Path, finding: Row) -> str:
     if not finding["reproducer"] or not (path := folder / finding["reproducer"]).is_file():
         return ""
     text = path.read_text(encoding="utf-8", errors="replace")
-    return text if len(text) <= _MOST_SCRIPT_LETTERS else f"{text[:_MOST_SCRIPT_LETTERS]}\n# ... see the file"
+    return text if len(text) <= _MOST_SCRIPT_CHARACTERS else f"{text[:_MOST_SCRIPT_CHARACTERS]}\n# ... see the file"
 
 
 def _grid(report: Report) -> list[tuple[str, dict[str, Any]]]:
@@ -60,7 +64,7 @@ def _grid(report: Report) -> list[tuple[str, dict[str, Any]]]:
             ("new", f"{new} new"): new,
             ("lost", "no longer judged"): (op, backend) in lost,
             ("known", f"{known} known"): known,
-            # Its failures belong to a finding in another operator, or another form of this one.
+            # These failures were counted under a finding of another operator or overload.
             ("known", "fails"): row and row["failed"],
             ("unreached", "not reached"): row is None,
             ("unjudged", "not judged"): not overview.judged(row),
@@ -68,7 +72,7 @@ def _grid(report: Report) -> list[tuple[str, dict[str, Any]]]:
         }
         state, word = next(key for key, applies in states.items() if applies)
         grid.setdefault(op, {})[backend] = {"state": state, "word": word, "row": row}
-    return sorted(grid.items(), key=lambda one: (min(_STATES.index(c["state"]) for c in one[1].values()), one[0]))
+    return sorted(grid.items(), key=lambda row: (min(_STATES.index(c["state"]) for c in row[1].values()), row[0]))
 
 
 def _unjudged(report: Report) -> dict[tuple[str, str], list[tuple[str, str]]]:

@@ -1,1 +1,1 @@
-"""What operators mean: validity, the reference, ties and randomness."""
+"""What operators mean: which calls are valid, what the answer is, how it may round, and what is left open."""

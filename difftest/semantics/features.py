@@ -5,17 +5,19 @@ from typing import Any
 
 import torch
 
-from difftest.core import dtypes, literals, strides
-from difftest.core.case import Case, InputRef, ResultRef, Step, Values
+from difftest.core import dtypes, strides
+from difftest.core.case import Case, Formula, InputRef, ResultRef, Step, Values
+from difftest.core.text import literals
 from difftest.semantics import operators
 
 
 def of_signature(case: Case) -> dict[str, str | bool | float]:
-    """The likeliest explanations of a failure come first."""
+    """The features that need no values. The likeliest explanations of a failure come first."""
     static, inputs = case.at(len(case.steps) - 1), case.inputs
     found: dict[str, str | bool | float] = {
         "an earlier call": len(case.steps) > 1,
         "requires_grad": case.requires_grad,
+        "a formula": any(isinstance(leaf, Formula) for call in case.calls for leaf in call.leaves()),
     }
     named = _arguments(static)
     kinds = [item.dtype for item in inputs] or [value for value in named.values() if isinstance(value, torch.dtype)]
@@ -34,7 +36,12 @@ def of_signature(case: Case) -> dict[str, str | bool | float]:
     found["rank"] = max((len(item.sizes) for item in inputs), default=0)
     found["a size of 1"] = 1 in sizes
     found["elements"] = max((item.elements for item in inputs), default=0)
-    return found
+    return found | surroundings(case)
+
+
+def surroundings(case: Case) -> dict[str, bool]:
+    """The features of its context and its transform. The reducer takes away all of these that it can."""
+    return case.context.features() | (case.transform.features() if case.transform else {})
 
 
 def _arguments(case: Case) -> dict[str, Any]:
@@ -50,7 +57,8 @@ def _arguments(case: Case) -> dict[str, Any]:
 def layouts_of(case: Case) -> set[str]:
     found = {name for item in case.inputs for name in item.layouts}
     uses = [case.inputs[leaf.index].storage for leaf in case.calls[0].leaves() if isinstance(leaf, InputRef)]
-    return found | ({"shared"} if len(set(uses)) < len(uses) else set())
+    shared = len(set(uses)) < len(uses) or len({item.storage for item in case.inputs}) < len(case.inputs)
+    return found | ({"shared"} if shared else set())
 
 
 def of_values(case: Case, values: Values) -> dict[str, str | bool | float]:

@@ -2,30 +2,36 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from difftest.core import internals, literals
 from difftest.core.case import Call, Case, Function, InputRef, ResultRef
+from difftest.core.context import code
 from difftest.core.errors import unknown
-from difftest.core.internals import OpOverload, Parameter
+from difftest.core.runtime import internals
+from difftest.core.runtime.internals import OpOverload, Parameter
+from difftest.core.text import literals
+from difftest.core.transform import Transform
+from difftest.semantics import custom_operators
 from difftest.semantics.own_operators import OWN_OPERATORS
 
 Callee = Callable[..., Any]
-# In a reduced program, takes the place of a call that only has to be there, so that one cause has one look.
+# The reducer puts this in place of a call that only has to be there, so that one cause reduces to one program.
 STAND_IN = "aten.neg.default"
+
+custom_operators.define_operators()
 
 
 def _find(name: str) -> Callee | None:
     if name in OWN_OPERATORS:
         return OWN_OPERATORS[name]
-    try:
-        namespace, base, overload = name.split(".")
-        found = getattr(getattr(getattr(torch.ops, namespace), base), overload)
-    except (AttributeError, ValueError):
-        return None
+    found: object = torch.ops if name.count(".") == 2 else None
+    for part in name.split("."):
+        found = getattr(found, part, None)
     return found if isinstance(found, OpOverload) else None
 
 
@@ -56,7 +62,7 @@ def stem(name: str) -> str:
 
 
 def joint_stem(ops: Sequence[str]) -> str:
-    """`stem` for one call. For a program, those of the calls that matter, as `add+mm+program`."""
+    """The stem of a single call, or for a program the stems of the calls that matter, as `add+mm+program`."""
     if len(ops) == 1:
         return stem(ops[0])
     return "+".join([*sorted({stem(op) for op in ops if op != STAND_IN} or {stem(STAND_IN)}), "program"])
@@ -92,6 +98,10 @@ def functional(op: str) -> str:
     raise LookupError(f"{op} has no functional form")
 
 
+def is_in_place(name: str) -> bool:
+    return name.count(".") == 2 and name.split(".")[1] != stem(name)
+
+
 def reshapes_in_place(name: str) -> bool:
     op = _find(name)
     return isinstance(op, OpOverload) and torch.Tag.inplace_view in op.tags
@@ -112,7 +122,7 @@ def named_arguments(call: Call) -> dict[str, Any]:
 
 
 def operands(call: Call) -> Iterator[tuple[str, InputRef | ResultRef]]:
-    """Its tensors, named as rules name them: the items of a list are `tensors0`, `tensors1`."""
+    """The call's tensors, named as generation rules name them: the items of a list are `tensors0`, `tensors1`."""
     for name, value in named_arguments(call).items():
         for index, leaf in enumerate(value) if isinstance(value, tuple) else [("", value)]:
             if isinstance(leaf, InputRef | ResultRef):
@@ -141,6 +151,8 @@ def arguments(
     def real(value: Any) -> Any:
         if isinstance(value, InputRef):
             return tensors[value.index]
+        if literals.is_made(value):
+            return value[0](*map(real, value[1:]))
         if isinstance(value, tuple):
             return (tuple if isinstance(call.target, Function) else list)(map(real, value))
         if isinstance(value, ResultRef):
@@ -156,7 +168,12 @@ def execute(
     device: torch.device,
     find: Callable[[str | Function], Callee] = callee,
 ) -> Any:
-    """Run a static case call by call. `find` says what stands for each target."""
+    """Run a static case in its context, or else call by call with what `find` gives for each target."""
+    if case.transform:
+        return _transformed(case, case.transform, tensors, device, find)
+    if find is callee and (case.context.in_source or case.context.autocast):
+        with code.autocast(device, case.context.autocast):
+            return code.last_call(case, str(device), callee)(*tensors)
     results: list[Any] = []
     for call in case.calls:
         args, kwargs = arguments(call, tensors, results, device)
@@ -165,8 +182,29 @@ def execute(
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
+def _transformed(
+    case: Case,
+    transform: Transform,
+    tensors: Sequence[torch.Tensor],
+    device: torch.device,
+    find: Callable[[str | Function], Callee],
+) -> Any:
+    plain = replace(case, transform=None)
+
+    def output(*variables: torch.Tensor) -> Any:
+        given = dict(enumerate(tensors)) | dict(zip(transform.inputs, variables, strict=True))
+        return functools.reduce(operator.getitem, transform.keys, execute(plain, [*given.values()], device, find))
+
+    def directions(like: Sequence[torch.Tensor], number: int) -> tuple[torch.Tensor, ...]:
+        with internals.outside_modes():  # to the tape they are inputs, which it need not replay
+            return transform.directions(like, number)
+
+    result = execute(plain, tensors, device, find)
+    return result, transform.mode.function(output, tuple(tensors[i] for i in transform.inputs), directions)
+
+
 def with_defaults(call: Call) -> Call:
-    """With every positional argument given."""
+    """The same call with every positional argument given."""
     if isinstance(call.target, Function):
         return call
     positional = [item for item in parameters(call.target) if not item.keyword_only]

@@ -5,10 +5,11 @@ import math
 import torch
 
 from difftest.core import dtypes
-from difftest.core.strides import Shape
-from difftest.strategies import layouts, operands
+from difftest.strategies import operands
+from difftest.strategies.choices import Rejected
 from difftest.strategies.draw import UNBOUNDED, Arguments, Draw
-from difftest.strategies.rules import rule
+from difftest.strategies.rules import minor, rule
+from difftest.strategies.tensor import layouts
 
 _STARTS = (0, 0, 0, 1, 5, -3, 100, 2**24 + 1, 2**53 + 1)
 _WHOLE_STEPS = (1, 1, 1, 2, 3, -1, -2, 7)
@@ -25,8 +26,7 @@ def result_dtype(d: Draw, inferred: torch.dtype = torch.float32) -> torch.dtype 
 def sized(d: Draw) -> Arguments:
     named = _sizes(d)
     if d.has("memory_format"):
-        rank = len(named["size"])
-        named["memory_format"] = operands.memory_format(d, rank) if d.present("memory_format") else None
+        named["memory_format"] = operands.memory_format(d, named["size"]) if d.present("memory_format") else None
     if d.has("fill_value"):
         value = operands.storable(d, "fill_value")
         return named | {"fill_value": value, "dtype": result_dtype(d, _INFERRED[type(value)])}
@@ -42,24 +42,32 @@ def like(d: Draw) -> Arguments:
     dtype = d.other_dtype("dtype", dtypes.ALL, 80) if d.present("dtype", 50) else None
     if d.has("fill_value"):
         named["fill_value"] = operands.storable(d, "fill_value", dtype)
-    return named | {"self": d.tensor("self", d.shape("self")), "dtype": dtype}
+    return named | {"self": d.any_tensor("self"), "dtype": dtype}
 
 
 def _sizes(d: Draw) -> Arguments:
     shape = operands.sizes_argument(d, "size")
-    return {"size": shape, "stride": _strides(d, shape) if d.has("stride") else None}
-
-
-def _strides(d: Draw, shape: Shape) -> Shape:
     allowed = d.scope.layouts & layouts.DISTINCT - {"far", "offset"}
-    layout = d.choices.make(
-        "stride layout",
-        "layout",
-        (),
-        lambda: layouts.draw(d.choices, len(shape), allowed),
-        lambda given: given.within(allowed),
-    )
-    return layout.strides(shape)
+    strides = d.layout("stride", len(shape), allowed).strides(shape) if d.has("stride") else None
+    return {"size": shape, "stride": strides}
+
+
+@minor("empty_permuted")
+def empty_permuted(d: Draw) -> Arguments:
+    shape = operands.sizes_argument(d, "size")
+    order = operands.permutation(d, "physical_layout", len(shape))
+    return {"size": shape, "physical_layout": order, "dtype": result_dtype(d)}
+
+
+@minor("tril_indices triu_indices")
+def triangle_indices(d: Draw) -> Arguments:
+    rows, columns = d.size("row"), d.size("col")
+    return {
+        "row": rows,
+        "col": columns,
+        "offset": operands.diagonal_offset(d, "offset", rows, columns),
+        "dtype": d.dtype,
+    }
 
 
 @rule("scalar_tensor")
@@ -107,3 +115,12 @@ def linspace(d: Draw) -> Arguments:
     start, step, count = _progression(d)
     start = start if start < 2**24 else 0
     return {"start": start, "end": start + step * max(count - 1, 0), "steps": count, "dtype": d.dtype}
+
+
+@minor("logspace")
+def logspace(d: Draw) -> Arguments:
+    if not dtypes.inexact(d.dtype):
+        raise Rejected("rounding decides what each power is truncated to")
+    ends = {name: d.number(name, (0, 1, 2, -1, 0.5, -2.5, 3.0, -6)) for name in ("start", "end")}
+    base = d.number("base", (10.0, 10.0, 2.0, math.e, 0.5, 1.0))
+    return ends | {"steps": d.size("steps"), "base": base, "dtype": result_dtype(d)}

@@ -7,9 +7,10 @@ from difftest.core.case import InputRef
 from difftest.core.strides import Shape
 from difftest.strategies import operands
 from difftest.strategies.draw import Arguments, Draw
-from difftest.strategies.rules import rule
+from difftest.strategies.rules import minor, rule
 
 _MOST_REPEATED = 60_000
+_MOST_COMBINED = 4096  # eager lists every tuple, and then keeps the ordered ones
 
 
 @rule("cat cat.out")
@@ -34,6 +35,50 @@ def stack(d: Draw) -> Arguments:
     return {"tensors": _items(d, [shape] * count), "dim": d.dim("dim", len(shape) + 1)}
 
 
+@minor("vstack", along=0)
+@minor("hstack column_stack", along=1)
+@minor("dstack", along=2)
+def stack_as_numpy(d: Draw, along: int) -> Arguments:
+    """Tensors that lack the dimension `along` gain it, so they must be alike."""
+    count = operands.list_length(d, "tensors", most=9)
+    shape = d.shape("tensors0", max_rank=4)
+    if len(shape) <= max(along, 1):
+        return {"tensors": _items(d, [shape] * count)}
+    sizes = operands.piece_sizes(d, shape[along], [None] * count)
+    return {"tensors": _items(d, [operands.resized(shape, along, size) for size in sizes])}
+
+
+@minor("block_diag")
+def block_diag(d: Draw) -> Arguments:
+    count = operands.list_length(d, "tensors", most=5)
+    return {"tensors": _items(d, [d.shape(f"tensors{index}", max_rank=2) for index in range(count)])}
+
+
+@minor("cartesian_prod", min_rank=1)
+@minor("meshgrid.indexing", min_rank=0)
+def grid(d: Draw, min_rank: int) -> Arguments:
+    names = [f"tensors{index}" for index in range(operands.list_length(d, "tensors", most=4))]
+    named: Arguments = {"tensors": [d.tensor(name, d.shape(name, min_rank, 1)) for name in names]}
+    return named | ({"indexing": d.pick("indexing", ("ij", "xy"))} if d.has("indexing") else {})
+
+
+@minor("combinations")
+def combinations(d: Draw) -> Arguments:
+    count = d.pick("r", (1, 2, 2, 3, 4, 0))
+    longest = int(_MOST_COMBINED ** (1 / max(count, 1)))
+    return {"self": d.tensor("self", (d.size("length", high=longest),)), "r": count}
+
+
+@minor("_chunk_cat")
+def chunk_cat(d: Draw) -> Arguments:
+    """Pads each tensor to a multiple of the chunks, as sharded training does with its gradients."""
+    count = operands.list_length(d, "tensors", most=5)
+    front = d.shape("front", max_rank=2, low=1)
+    names = [f"tensors{index}" for index in range(count)]
+    items = [d.tensor(name, (*front, *d.shape(name, 1, 2, low=1))) for name in names]
+    return {"tensors": items, "dim": len(front), "num_chunks": d.pick("num_chunks", (1, 2, 2, 3, 4, 8))}
+
+
 def _items(d: Draw, shapes: list[Shape]) -> list[InputRef]:
     first = d.tensor("tensors0", shapes[0])
     odd = d.integer("odd one", 0, len(shapes) - 1)
@@ -53,6 +98,12 @@ def repeat(d: Draw) -> Arguments:
     repeats = [d.size(f"repeats {dim}", recorded=_item(recorded, dim)) for dim in range(rank)]
     most = max(_MOST_REPEATED // max(math.prod(shape), 1), 1)
     return {"self": d.tensor("self", shape), "repeats": operands.at_most(repeats, most)}
+
+
+@minor("tile")
+def tile(d: Draw) -> Arguments:
+    named = repeat(d)
+    return named | {"dims": named["repeats"][d.integer("dims left out", 0, len(named["repeats"])) :]}
 
 
 def _item(recorded: object, index: int) -> int | None:
@@ -86,6 +137,40 @@ def roll(d: Draw) -> Arguments:
 def flip(d: Draw) -> Arguments:
     shape = d.shape("self")
     return {"self": d.tensor("self", shape), "dims": d.dims("dims", len(shape), least=0)}
+
+
+@minor("flipud", min_rank=1)
+@minor("fliplr", min_rank=2)
+def mirror(d: Draw, min_rank: int) -> Arguments:
+    return {"self": d.tensor("self", d.shape("self", min_rank))}
+
+
+@minor("rot90")
+def rot90(d: Draw) -> Arguments:
+    shape = d.shape("self", min_rank=2)
+    dims = d.dims("dims", len(shape), least=2)[:2]
+    return {"self": d.tensor("self", shape), "k": d.pick("k", (1, 2, 3, 0, -1, -2, 4, 5, -7)), "dims": dims}
+
+
+@minor("diag", ranks=(1, 2))
+@minor("diagflat", ranks=(0, 3))
+@rule("diag_embed", ranks=(1, 3))
+def onto_diagonal(d: Draw, ranks: tuple[int, int]) -> Arguments:
+    d.scale_room(1 / 64)  # a length is squared
+    shape = d.shape("self", *ranks)
+    offset = d.pick("offset", (0, 0, 1, -1, 2, -2, 5, -9))
+    named: Arguments = {"self": d.tensor("self", shape), "offset": offset, "diagonal": offset}
+    if d.has("dim1"):
+        named["dim1"], named["dim2"] = d.dims("dims", len(shape) + 1, least=2)[:2]
+    return named
+
+
+@minor("channel_shuffle")
+def channel_shuffle(d: Draw) -> Arguments:
+    groups = d.pick("groups", (1, 2, 2, 3, 4, 8))
+    d.scale_room(1 / groups)
+    batch, channels, *rest = d.shape("self", min_rank=3)
+    return {"self": d.tensor("self", (batch, channels * groups, *rest)), "groups": groups}
 
 
 @rule("tril triu triu_")

@@ -8,16 +8,16 @@ import torch
 from difftest.core import dtypes
 from difftest.core.case import InputRef
 from difftest.core.strides import Shape
-from difftest.strategies import layouts
 from difftest.strategies.draw import Arguments, Draw
 from difftest.strategies.operands import tensor_names
-from difftest.strategies.ops import neural
-from difftest.strategies.rules import rule
+from difftest.strategies.ops.nn import neural
+from difftest.strategies.rules import minor, rule
+from difftest.strategies.tensor import layouts
 
 _NORMS = (2.0, 2.0, 2.0, 1.0, 1.0, 0.0, 0.5, 1.5, 3.0, math.inf)
-# Distances cost the square of this, and `cdist` changes its algorithm past 25.
+# Distances cost the square of the number of points, and `cdist` changes its algorithm past 25 points.
 _MOST_POINTS = 65
-# What tensor cores ask of the sizes of an 8-bit product.
+# Tensor cores need the sizes of an 8-bit product to be multiples of this.
 _TILE = 16
 # For composite operators, which reach a float8 kernel on only some of their paths.
 _NO_FLOAT8 = (*dtypes.REALS, *dtypes.COMPLEX)
@@ -27,8 +27,8 @@ def _sizes(d: Draw, first: str, second: str, columns_at: int = -1) -> tuple[int,
     """Rows, summed length and columns."""
     length = neural.size_of(d, "summed length", first, -1)
     # Decoding multiplies one row at a time, and kernels and compilers treat that apart.
-    one = not (d.bound or d.choices.faithful) and d.flag("one row", 20)
-    rows = 1 if one else neural.size_of(d, "rows", first, -2)
+    single = not (d.bound or d.choices.faithful) and d.flag("one row", 20)
+    rows = 1 if single else neural.size_of(d, "rows", first, -2)
     # No one tensor holds all three sizes, and tiled kernels need them all wide at once.
     shared = max(min(rows, length), 1)
     d.scale_room(shared)
@@ -44,16 +44,17 @@ def _product(d: Draw, left: Shape, right: Shape, result: Shape) -> Arguments:
     named[second] = d.twin(second, named[first], right)
     for name in addends:
         # With nothing to sum, eager's `addmv` forgets to broadcast, and returns the addend's shape.
-        whole = name in d.written or (d.stem == "addmv" and 0 in left)
+        whole = name in d.written or (d.has("vec") and 0 in left)
         named[name] = d.tensor(name, result if whole else d.broadcast(name, result))
     return named
 
 
-@rule("mm mm.out addmm addmm_ addmm.out bmm bmm.out baddbmm")
-def matrices(d: Draw) -> Arguments:
+@rule("mm mm.out addmm addmm_ addmm.out")
+@rule("bmm bmm.out baddbmm", batched=True)
+def matrices(d: Draw, batched: bool = False) -> Arguments:
     first, second = tensor_names(d)[-2:]
     rows, length, columns = _sizes(d, first, second)
-    batch = (neural.size_of(d, "batch", first, 0),) if d.stem.startswith("b") else ()
+    batch = (neural.size_of(d, "batch", first, 0),) if batched else ()
     return _product(d, (*batch, rows, length), (*batch, length, columns), (*batch, rows, columns))
 
 
@@ -64,12 +65,20 @@ def matrix_and_vector(d: Draw) -> Arguments:
     return _product(d, (rows, length), (length,), (rows,))
 
 
+@minor("addbmm")
+def summed_products(d: Draw) -> Arguments:
+    rows, length, columns = _sizes(d, "batch1", "batch2")
+    batch = d.size("batch")
+    return _product(d, (batch, rows, length), (batch, length, columns), (rows, columns))
+
+
 @rule("dot outer")
+@minor("vdot addr")
 def vectors(d: Draw) -> Arguments:
     neural.only(d, _NO_FLOAT8)
     length = neural.size_of(d, "length", "self", 0)
     other = neural.size_of(d, "columns", "vec2", 0) if d.has("vec2") else length
-    return _product(d, (length,), (other,), ())
+    return _product(d, (length,), (other,), (length, other))
 
 
 def _batches(d: Draw, first: str, second: str) -> tuple[Shape, Shape]:
@@ -116,7 +125,7 @@ def linear(d: Draw) -> Arguments:
 
 
 def _eight_bit_factors(d: Draw, second: torch.dtype) -> tuple[InputRef, InputRef]:
-    """Half of them are as GPUs need them: whole tiles, the first by rows and the second by columns."""
+    """Half of the draws suit a GPU: whole tiles, the first factor row-major and the second column-major."""
     rows, length, columns = _sizes(d, "self", "mat2")
     if not d.flag("tiled"):
         return d.tensor("self", (rows, length)), d.tensor("mat2", (length, columns), second)
@@ -176,11 +185,11 @@ def distances_between(d: Draw) -> Arguments:
     }
 
 
-@rule("pdist _pdist_forward")
-def distances_within(d: Draw) -> Arguments:
+@rule("pdist", allowed=layouts.ANY)
+@rule("_pdist_forward", allowed=layouts.CONTIGUOUS)
+def distances_within(d: Draw, allowed: frozenset[str]) -> Arguments:
     # Eager's backward crashes on no points.
     points = d.size("points", 1, _MOST_POINTS, d.recorded_size("self", 0))
     d.scale_room(1 / points)
     shape = (points, neural.size_of(d, "summed length", "self", 1))
-    allowed = layouts.ANY if d.stem == "pdist" else layouts.CONTIGUOUS
     return {"self": d.tensor("self", shape, allowed=allowed), "p": d.pick("p", _NORMS)}

@@ -7,12 +7,9 @@ import torch
 from difftest.core import dtypes
 from difftest.strategies import operands, scalars
 from difftest.strategies.draw import Arguments, Draw
-from difftest.strategies.rules import rule
+from difftest.strategies.rules import minor, rule
 
-# The only operators whose Tensor arguments eager also takes as Python numbers.
-_TAKE_NUMBERS = ("add", "sub", "mul", "div", "floor_divide")
-_DIVIDE_WHOLE = ("floor_divide", "fmod", "remainder")
-# Kernels and compilers have a special path for most of the first ones.
+# Kernels and compilers have a special path for most of the first exponents.
 _EXPONENTS = (2, 2, 3, 1, 0, 4, 7, 2.0, 3.0, 0.5, 0.5, -0.5, -1, -2, -1.0, 1.0, 0.0, 1.5, 1 / 3, 1e-3, 33)
 _BASES = (2, 2, 1, 0, 3, 10, -1, -2, 2.0, 0.5, 1.0, 0.0, -2.5, 1e-3, 1e4)
 
@@ -24,8 +21,10 @@ _BASES = (2, 2, 1, 0, 3, 10, -1, -2, 2.0, 0.5, 1.0, 0.0, -2.5, 1e-3, 1e4)
     floor ceil round trunc frac frexp.Tensor isnan isinf isfinite logical_not bitwise_not
     exp.out
 """)
-def unary(d: Draw) -> Arguments:
-    return {"self": d.tensor("self", d.shape("self"))}
+@minor("angle conj_physical deg2rad rad2deg isposinf isneginf isreal positive")
+def unary(d: Draw, **pools: tuple[float, ...]) -> Arguments:
+    """Any tensor as `self`, and a number from each of the `pools` for the argument of its name."""
+    return {"self": d.any_tensor("self")} | {name: d.number(name, pool) for name, pool in pools.items()}
 
 
 @rule("round.decimals")
@@ -41,30 +40,43 @@ def logit(d: Draw) -> Arguments:
 @rule("nan_to_num")
 def nan_to_num(d: Draw) -> Arguments:
     names = [name for name in ("nan", "posinf", "neginf") if d.present(name, 50)]
-    return unary(d) | {name: d.number(name, (*scalars.FRACTIONS, *scalars.NONFINITE)) for name in names}
+    return unary(d, **dict.fromkeys(names, (*scalars.FRACTIONS, *scalars.NONFINITE)))
 
 
+_ARITHMETIC = """
+    add.Tensor add.Scalar add_.Tensor add.out sub.Tensor sub.Scalar sub_.Tensor mul.Tensor mul.Scalar mul_.Tensor
+    mul.out div.Tensor div.Scalar div_.Tensor div_.Scalar div.out div.Tensor_mode div.Scalar_mode
+"""
+_BITWISE = """
+    bitwise_and.Tensor bitwise_and.Scalar bitwise_or.Tensor bitwise_or.Scalar
+    bitwise_xor.Tensor bitwise_xor.Scalar bitwise_left_shift.Tensor bitwise_right_shift.Tensor
+"""
+
+
+@rule(_ARITHMETIC, takes_numbers=True)
+@rule(_BITWISE, promotes=False)
+@minor("true_divide.Tensor", takes_numbers=True)
+@minor("logaddexp2 gcd lcm ldexp.Tensor float_power.Tensor_Tensor")
+@rule("floor_divide", takes_numbers=True, divides=True)
+@rule("fmod.Tensor fmod.Scalar remainder.Tensor remainder.Scalar", divides=True)
 @rule("""
-    add.Tensor add.Scalar add_.Tensor add.out sub.Tensor sub.Scalar sub_.Tensor
-    rsub.Scalar mul.Tensor mul.Scalar mul_.Tensor mul.out
-    div.Tensor div.Scalar div_.Tensor div_.Scalar div.out div.Tensor_mode div.Scalar_mode floor_divide
-    fmod.Tensor fmod.Scalar remainder.Tensor remainder.Scalar
-    maximum minimum fmax fmin atan2 atan2.out hypot copysign.Tensor nextafter
+    rsub.Scalar maximum minimum fmax fmin atan2 atan2.out hypot copysign.Tensor nextafter
     logaddexp xlogy.Tensor pow.Tensor_Tensor
     eq.Tensor eq.Scalar ne.Tensor ne.Scalar lt.Tensor lt.Scalar le.Tensor le.Scalar
     gt.Tensor gt.Scalar ge.Tensor ge.Scalar
     logical_and logical_or logical_xor logical_and_ __and__.Tensor
-    bitwise_and.Tensor bitwise_and.Scalar bitwise_or.Tensor bitwise_or.Scalar
-    bitwise_xor.Tensor bitwise_xor.Scalar bitwise_left_shift.Tensor bitwise_right_shift.Tensor
 """)
-def binary(d: Draw) -> Arguments:
+def binary(d: Draw, takes_numbers: bool = False, divides: bool = False, promotes: bool = True) -> Arguments:
+    """`takes_numbers` lets a Python number stand for a tensor, and `divides` keeps an integer divisor from 0."""
     second = "other" if d.has("other") else "exponent"
     mode = _rounding_mode(d)
-    whole = mode is not None or d.stem in _DIVIDE_WHOLE
-    if operands.kind(d, second) == "number" or _is_number(d, second, 20):
-        named = unary(d) | {second: _number(d, second, divisor=whole)}
-    elif "self" not in d.written and _is_number(d, "self", 5):
-        named = {"self": _number(d, "self"), second: d.tensor(second, d.shape(second))}
+    promoting = promotes and "self" not in d.written
+    if d.type_of(second) == "number" or (takes_numbers and _is_number(d, second, 20)):
+        named = unary(d)
+        value = d.scalar(second, promoting=promoting)
+        named[second] = 1 if (divides or mode) and value == 0 and not dtypes.inexact(d.dtype) else value
+    elif takes_numbers and "self" not in d.written and _is_number(d, "self", 5):
+        named = {"self": d.scalar("self", promoting=promoting), second: d.any_tensor(second)}
     else:
         shape = operands.joint_shape(d, ("self", second))
         first = operands.leading(d, "self", shape)
@@ -87,13 +99,7 @@ def _rounding_mode(d: Draw) -> str | None:
 def _is_number(d: Draw, name: str, percent: int) -> bool:
     if name in d.recorded:
         d.recorded[f"{name} is a number"] = isinstance(d.recorded[name], int | float)
-    return d.stem in _TAKE_NUMBERS and d.flag(f"{name} is a number", percent)
-
-
-def _number(d: Draw, name: str, divisor: bool = False) -> bool | int | float:
-    promoting = "self" not in d.written and not d.stem.startswith("bitwise")
-    value = d.scalar(name, promoting=promoting)
-    return 1 if divisor and value == 0 and not dtypes.inexact(d.dtype) else value
+    return d.flag(f"{name} is a number", percent)
 
 
 @rule("bitwise_left_shift.Tensor_Scalar bitwise_right_shift.Tensor_Scalar")
@@ -102,40 +108,63 @@ def shift(d: Draw) -> Arguments:
 
 
 @rule("pow.Tensor_Scalar pow_.Scalar")
+@minor("float_power.Tensor_Scalar")
 def power(d: Draw) -> Arguments:
-    pool: tuple[int | float, ...] = (*_EXPONENTS, math.inf, -math.inf)
-    if not dtypes.inexact(d.dtype):  # eager refuses negative whole powers of integers
-        pool = tuple(n for n in _EXPONENTS if (n >= 0 if type(n) is int else "self" not in d.written))
-    return unary(d) | {"exponent": d.number("exponent", pool)}
+    return unary(d, exponent=exponents(d))
+
+
+def exponents(d: Draw) -> tuple[int | float, ...]:
+    if dtypes.inexact(d.dtype):
+        return (*_EXPONENTS, math.inf, -math.inf)
+    # Eager refuses negative whole powers of integers.
+    return tuple(n for n in _EXPONENTS if (n >= 0 if type(n) is int else "self" not in d.written))
 
 
 @rule("pow.Scalar")
 def power_of_number(d: Draw) -> Arguments:
     pool = [base for base in _BASES if base >= 0 or d.dtype.is_signed]
-    return {"self": d.number("self", pool), "exponent": d.tensor("exponent", d.shape("exponent"))}
+    return {"self": d.number("self", pool), "exponent": d.any_tensor("exponent")}
+
+
+@rule("difftest_ops.add_into_.default difftest_ops.swap_.default")
+def custom(d: Draw) -> Arguments:
+    shape = d.shape("self")
+    return {name: d.tensor(name, shape) for name in ("self", "other")}
 
 
 @rule("isclose")
+@minor("allclose")
 def isclose(d: Draw) -> Arguments:
     tolerances = {name: d.number(name, (1e-5, 1e-8, 0.0, 0.1, 0.5, 1.0)) for name in ("rtol", "atol")}
     return broadcasting(d) | tolerances
 
 
 @rule("lerp.Tensor lerp.Scalar")
-def broadcasting(d: Draw) -> Arguments:
+@minor("heaviside complex polar")
+def broadcasting(d: Draw, mixes: bool = False) -> Arguments:
     names = operands.tensor_names(d)
-    mixed = d.stem == "addcmul" and dtypes.inexact(d.dtype)
+    mixed = mixes and dtypes.inexact(d.dtype)
     shape = operands.joint_shape(d, names)
-    first = operands.leading(d, "self", shape)
-    return {"self": first} | {
+    first = operands.leading(d, names[0], shape)
+    return {names[0]: first} | {
         name: d.twin(name, first, d.broadcast(name, shape), operands.mixed_dtype(d, name) if mixed else None)
         for name in names[1:]
     }
 
 
-@rule("addcmul addcmul_ addcdiv")
-def fused(d: Draw) -> Arguments:
-    return broadcasting(d) | {"value": operands.storable(d, "value", finite=True, usual=1)}
+@minor("equal")
+def equal(d: Draw) -> Arguments:
+    shape = d.shape("self")
+    first = d.tensor("self", shape)
+    if d.flag("other is self", 30):  # two drawn tensors are hardly ever equal
+        return {"self": first, "other": first}
+    return {"self": first, "other": d.tensor("other", d.broadcast("other", shape))}
+
+
+@rule("addcmul addcmul_", mixes=True)
+@rule("addcdiv", mixes=False)
+def fused(d: Draw, mixes: bool) -> Arguments:
+    return broadcasting(d, mixes) | {"value": operands.storable(d, "value", finite=True, usual=1)}
 
 
 @rule("clamp clamp_ clamp.out clamp.Tensor clamp_min clamp_max")
@@ -143,7 +172,7 @@ def clamp(d: Draw) -> Arguments:
     names = [name for name in ("min", "max") if d.has(name)]
     given = [name for name in names if len(names) == 1 or d.present(name, 70)] or names[:1]
     named: Arguments = dict.fromkeys(names)
-    if "Tensor" in operands.kind(d, names[0]):
+    if "Tensor" in d.type_of(names[0]):
         shape = operands.joint_shape(d, ("self", *names))
         named["self"] = operands.leading(d, "self", shape)
         given = given[:1] if d.dtype is torch.bool else given  # there is no kernel for both bounds
@@ -160,9 +189,10 @@ def clamp(d: Draw) -> Arguments:
 def where(d: Draw) -> Arguments:
     shape = operands.joint_shape(d, ("condition", "self", "other"))
     named: Arguments = {"condition": d.tensor("condition", d.broadcast("condition", shape), torch.bool)}
+    numbers = [name for name in ("self", "other") if d.type_of(name) == "number"]
     for name in ("self", "other"):
-        if operands.kind(d, name) == "number":
-            named[name] = operands.storable(d, name, torch.float32 if d.op.endswith(".Scalar") else None)
+        if name in numbers:
+            named[name] = operands.storable(d, name, torch.float32 if len(numbers) == 2 else None)
         else:
             dtype = operands.mixed_dtype(d, name) if len(d.inputs) == 2 else None
             named[name] = d.tensor(name, d.broadcast(name, shape), dtype)
@@ -172,18 +202,15 @@ def where(d: Draw) -> Arguments:
 @rule("masked_fill.Scalar masked_fill.Tensor masked_fill_.Scalar")
 def masked_fill(d: Draw) -> Arguments:
     shape = operands.joint_shape(d, ("self", "mask"))
-    named = {
-        "self": operands.leading(d, "self", shape),
-        "mask": d.tensor("mask", d.broadcast("mask", shape), torch.bool),
-    }
-    return named | _fill_value(d)
+    source = operands.leading(d, "self", shape)
+    mask = d.tensor("mask", d.broadcast("mask", shape), torch.bool)
+    return {"self": source, "mask": mask, "value": _fill_value(d)}
 
 
 @rule("fill.Scalar fill_.Scalar fill_.Tensor zero_")
 def fill(d: Draw) -> Arguments:
-    return unary(d) | (_fill_value(d) if d.has("value") else {})
+    return unary(d) | {"value": _fill_value(d) if d.has("value") else None}
 
 
-def _fill_value(d: Draw) -> Arguments:
-    is_number = operands.kind(d, "value") == "number"
-    return {"value": operands.storable(d, "value") if is_number else d.tensor("value", ())}
+def _fill_value(d: Draw) -> object:
+    return operands.storable(d, "value") if d.type_of("value") == "number" else d.tensor("value", ())

@@ -4,7 +4,7 @@ import torch
 
 from difftest.core import dtypes
 from difftest.strategies.draw import Arguments, Draw
-from difftest.strategies.ops import neural
+from difftest.strategies.ops.nn import neural
 from difftest.strategies.rules import rule
 
 # With powers of two every step is exact, so ties are real ties and there is only one right answer.
@@ -39,11 +39,8 @@ def fake_quantise(d: Draw) -> Arguments:
     # Eager takes the least zero point of no channels, and fails.
     shape = d.shape("self", 1, low=1) if d.has("axis") else d.shape("self")
     named: Arguments = {"self": d.tensor("self", shape), "quant_min": low, "quant_max": high}
-    if d.op == "aten.fake_quantize_per_tensor_affine.default":
-        return named | {
-            "scale": d.number("scale", _SCALES),
-            "zero_point": _zero_point(d, "zero_point", low, high),
-        }
+    if d.type_of("scale") == "float":
+        return named | {"scale": d.number("scale", _SCALES), "zero_point": _zero_point(d, "zero_point", low, high)}
     if d.has("axis"):
         named["axis"] = d.integer("axis", 0, len(shape) - 1)
     each = (shape[named["axis"]],) if d.has("axis") else d.pick("parameter sizes", ((), (1,)))
@@ -51,26 +48,22 @@ def fake_quantise(d: Draw) -> Arguments:
     return named | {"zero_point": d.tensor("zero_point", each, torch.int32)}
 
 
-@rule("difftest.quantize_int8.default difftest.dequantize_int8.default")
-def convert(d: Draw) -> Arguments:
+@rule("difftest.quantize_int8.default", quantises=True)
+@rule("difftest.dequantize_int8.default", quantises=False)
+def convert(d: Draw, quantises: bool) -> Arguments:
     neural.only(d, dtypes.FLOATS)
     storage = _storage(d)
-    source, target = (d.dtype, storage) if d.stem == "quantize_int8" else (storage, d.dtype)
+    source, target = (d.dtype, storage) if quantises else (storage, d.dtype)
     (scale,), (zero_point,) = _parameters(d, 1, storage).values()
-    return {
-        "x": d.tensor("x", d.shape("x"), source),
-        "scale": scale,
-        "zero_point": zero_point,
-        "dtype": target,
-    }
+    return {"x": d.any_tensor("x", source), "scale": scale, "zero_point": zero_point, "dtype": target}
 
 
-@rule("""difftest.quantized_add.default difftest.quantized_mul.default difftest.quantized_matmul.default
-    difftest.add_int8.default""")
-def arithmetic(d: Draw) -> Arguments:
+@rule("difftest.quantized_add.default difftest.quantized_mul.default difftest.add_int8.default")
+@rule("difftest.quantized_matmul.default", matrices=True)
+def arithmetic(d: Draw, matrices: bool = False) -> Arguments:
     # 16 bits would round the result before it is quantised.
     neural.only(d, (torch.float32, torch.float64) if d.has("quant_min") else (torch.int8, torch.uint8))
-    if d.stem == "quantized_matmul":
+    if matrices:
         length = d.size("summed length", 0, _LONGEST_SUM)
         left, right = (d.size("rows"), length), (length, d.size("columns"))
         x, y = d.tensor("x", left), d.tensor("y", right)

@@ -4,10 +4,12 @@ import math
 
 import torch
 
+from difftest.core import strides
 from difftest.core.strides import Shape
-from difftest.strategies import layouts, operands
+from difftest.strategies import operands
 from difftest.strategies.draw import Arguments, Draw
-from difftest.strategies.rules import rule
+from difftest.strategies.rules import minor, rule
+from difftest.strategies.tensor import layouts
 
 _END = 2**63 - 1  # how Python's `x[1:]` arrives
 # Each piece is an output to build and judge.
@@ -66,6 +68,7 @@ def slice_(d: Draw) -> Arguments:
 
 
 @rule("narrow")
+@minor("narrow_copy")
 def narrow(d: Draw) -> Arguments:
     shape = _base(d)
     dim = d.dim("dim", len(shape))
@@ -76,6 +79,7 @@ def narrow(d: Draw) -> Arguments:
 
 
 @rule("diagonal diagonal_scatter")
+@minor("diagonal_copy")
 def diagonal(d: Draw) -> Arguments:
     shape = _base(d, min_rank=2)
     rank = len(shape)
@@ -87,9 +91,10 @@ def diagonal(d: Draw) -> Arguments:
 
 
 @rule("unfold unfold_backward")
+@minor("unfold_copy")
 def unfold(d: Draw) -> Arguments:
     name = "dim" if d.has("dim") else "dimension"
-    shape = _base(d, min_rank=int(name == "dim"))
+    shape = _base(d, min_rank=1 if name == "dim" else 0)
     dim = d.dim(name, len(shape))
     length = operands.length(shape, dim)
     step = d.pick("step", (1, 1, 2, 2, 3, 5, 16))
@@ -100,6 +105,7 @@ def unfold(d: Draw) -> Arguments:
 
 
 @rule("split.Tensor chunk unbind.int")
+@minor("unsafe_split.Tensor unsafe_chunk unbind_copy.int")
 def split(d: Draw) -> Arguments:
     shape = _base(d)
     dim = d.dim("dim", len(shape))
@@ -114,7 +120,27 @@ def split(d: Draw) -> Arguments:
     return named | {"self": d.tensor("self", shape)}
 
 
+@minor("tensor_split.sections tensor_split.indices")
+@minor("hsplit.int hsplit.array", min_rank=1, along=1)
+@minor("vsplit.int", min_rank=2, along=0)
+@minor("dsplit.array", min_rank=3, along=2)
+def split_as_numpy(d: Draw, min_rank: int = 1, along: int | None = None) -> Arguments:
+    """The forms that split `along` a fixed dimension need equal sections."""
+    shape = _base(d, min_rank)
+    dim = d.dim("dim", len(shape)) if along is None else min(along, len(shape) - 1)
+    count = d.pick("pieces", (1, 2, 2, 3, 3, 4, 5, 9))
+    if d.has("indices"):  # they may count from the end, lie past it, or go backwards
+        cuts = [d.integer(f"indices {index}", 0, shape[dim] + 1) for index in range(count - 1)]
+        cuts = cuts if d.flag("indices are unsorted", 25) else sorted(cuts)
+        cuts = [cut - shape[dim] if d.flag(f"indices {i} from end", 20) else cut for i, cut in enumerate(cuts)]
+        return {"self": d.tensor("self", shape), "dim": dim, "indices": cuts}
+    if along is not None:
+        shape = operands.resized(shape, dim, -(-shape[dim] // count) * count)
+    return {"self": d.tensor("self", shape), "dim": dim, "sections": count}
+
+
 @rule("split_with_sizes")
+@minor("split_with_sizes_copy")
 def split_with_sizes(d: Draw) -> Arguments:
     count = operands.list_length(d, "split_sizes", _MOST_PIECES)
     shape = _base(d)
@@ -130,6 +156,7 @@ def split_with_sizes(d: Draw) -> Arguments:
 
 
 @rule("as_strided as_strided_")
+@minor("as_strided_copy")
 def as_strided(d: Draw) -> Arguments:
     """Each dimension takes some of the addresses that are left, so that only the input's own are read."""
     source = d.tensor("self", d.shape("self"), allowed=_GAPLESS)
@@ -138,23 +165,40 @@ def as_strided(d: Draw) -> Arguments:
     left = item.elements - 1 - (skipped or 0)
     d.scale_room(max(item.elements, 1))
     steps = (1, 1, 2, 3, 0, *item.strides, *item.strides)
-    sizes, strides = [], []
-    for dim, wanted in enumerate(operands.sizes_argument(d, "size", min_rank=int(left < 0))):
+    sizes, chosen = [], []
+    for dim, wanted in enumerate(operands.sizes_argument(d, "size", min_rank=1 if left < 0 else 0)):
         stride = steps[d.integer(f"stride {dim}", 0, len(steps) - 1)]
-        size = 0 if left < 0 else min(wanted, left // stride + 1) if stride else wanted
+        fitting = min(wanted, left // stride + 1) if stride else wanted
+        size = 0 if left < 0 else fitting
         left -= max(size - 1, 0) * stride
         sizes.append(size)
-        strides.append(stride)
+        chosen.append(stride)
     offset = None if skipped is None else item.offset + skipped
-    return {"self": source, "size": sizes, "stride": strides, "storage_offset": offset}
+    return {"self": source, "size": sizes, "stride": chosen, "storage_offset": offset}
+
+
+@minor("as_strided_scatter")
+def as_strided_scatter(d: Draw) -> Arguments:
+    """Writes a block whose elements do not overlap into a dense tensor."""
+    sizes = operands.sizes_argument(d, "size", max_rank=3)
+    allowed = layouts.DISTINCT - {"far", "offset"}
+    steps = d.layout("stride", len(sizes), allowed).strides(sizes)
+    offset = d.integer("storage_offset", 0, 5) if d.present("storage_offset") else None
+    length = (offset or 0) + strides.extent(sizes, steps) + d.pick("left over", (0, 0, 1, 4))
+    columns = d.pick("columns", (1, 2, 3))
+    shape = (length,) if columns == 1 else (-(-length // columns), columns)
+    named = {"self": d.tensor("self", shape, allowed=_GAPLESS - {"offset"}), "src": d.tensor("src", sizes)}
+    return named | {"size": sizes, "stride": steps, "storage_offset": offset}
 
 
 @rule("resize_")
+@minor("resize_as_")
 def resize(d: Draw) -> Arguments:
-    """Never to more elements, which would be uninitialised."""
+    """The tensor never grows, since the new elements would be uninitialised."""
     shape = d.shape("self")
     elements = math.prod(shape)
     d.scale_room(max(elements, 1))
-    sizes = operands.at_most(operands.sizes_argument(d, "size", min_rank=int(not elements)), elements)
-    memory_format = operands.memory_format(d, len(sizes)) if d.present("memory_format", 40) else None
-    return {"self": d.tensor("self", shape, allowed=_GAPLESS), "size": sizes, "memory_format": memory_format}
+    sizes = operands.at_most(operands.sizes_argument(d, "size", min_rank=0 if elements else 1), elements)
+    memory_format = operands.memory_format(d, sizes) if d.present("memory_format", 40) else None
+    named = {"self": d.tensor("self", shape, allowed=_GAPLESS), "size": sizes, "memory_format": memory_format}
+    return named | ({"the_template": d.tensor("the_template", sizes)} if d.has("the_template") else {})

@@ -1,15 +1,17 @@
-"""The constructor of sparse tensors, which is how a sparse embedding's gradient is made."""
+"""The constructors of sparse tensors. The first is how a sparse embedding's gradient is made."""
 
 import math
 
 import torch
 
-from difftest.core import dtypes, literals
-from difftest.strategies import layouts, operands
+from difftest.core import dtypes
+from difftest.core.text import literals
+from difftest.strategies import operands
 from difftest.strategies.choices import Rejected
 from difftest.strategies.draw import UNBOUNDED, Arguments, Draw
 from difftest.strategies.ops import factory
-from difftest.strategies.rules import rule
+from difftest.strategies.rules import minor, rule
+from difftest.strategies.tensor import layouts
 
 
 @rule("_sparse_coo_tensor_with_dims_and_tensors")
@@ -34,3 +36,9 @@ def coordinates(d: Draw) -> Arguments:
         "device": literals.DEVICE,
         "is_coalesced": coalesced,
     }
+
+
+@minor("to_sparse.sparse_dim")
+def to_sparse(d: Draw) -> Arguments:
+    shape = d.shape("self", min_rank=1, max_rank=4)
+    return {"self": d.tensor("self", shape), "sparse_dim": d.integer("sparse_dim", 1, len(shape))}

@@ -12,6 +12,7 @@ from difftest.backends import Eager, Kernels, Python, Script, Traits, check_prot
 EVERYTHING = ["gradients", "mutation", "aliasing", "strides"]
 slow = pytest.mark.slow
 iree = pytest.mark.skipif(importlib.util.find_spec("iree") is None, reason="needs IREE: make test-iree")
+openvino = pytest.mark.skipif(importlib.util.find_spec("openvino") is None, reason="needs OpenVINO: make test-openvino")
 
 
 @pytest.mark.parametrize(
@@ -20,10 +21,14 @@ iree = pytest.mark.skipif(importlib.util.find_spec("iree") is None, reason="need
         ("eager", EVERYTHING),
         pytest.param("compiled:aot_eager", EVERYTHING, marks=slow),
         pytest.param("compiled-dynamic:eager", [*EVERYTHING, "dynamic"], marks=slow),
+        pytest.param("export", ["mutation", "strides"], marks=slow),
+        pytest.param("export:as-exported", EVERYTHING, marks=slow),
+        pytest.param("aoti", ["mutation", "strides"], marks=pytest.mark.exhaustive),
         pytest.param("onnx", [], marks=slow),
         pytest.param("onnx-dynamic", ["dynamic"], marks=slow),
         pytest.param("iree", [], marks=[slow, iree]),
         pytest.param("iree-dynamic", ["dynamic"], marks=[slow, iree]),
+        pytest.param("openvino", [], marks=[slow, openvino]),
     ],
 )
 def test_a_built_in_backend_keeps_it(name, traits):
@@ -33,13 +38,6 @@ def test_a_built_in_backend_keeps_it(name, traits):
 @slow
 def test_another_interpreter_keeps_it():
     assert check_protocol(Python(sys.executable)) == EVERYTHING
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("name", ["cuda-ext", f"python:{sys.executable}"])
-def test_it_is_kept_on_a_gpu(name):
-    assert "strides" in check_protocol(name, device="cuda")
 
 
 def test_kernels_keep_it_on_an_example_of_their_own():

@@ -10,7 +10,7 @@ from rich.console import Console
 import difftest
 from difftest.backends import Compiled, MegEngine, Python, registry
 from difftest.commands import listing
-from difftest.engine import setups
+from difftest.engine.storage import setups
 
 PACKAGE = """
 from difftest.backends import Backend, Script
@@ -47,7 +47,7 @@ def published(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(record.parent)
     monkeypatch.chdir(tmp_path)
     yield record.parent
-    registry.load.cache_clear()
+    registry._by_name.cache_clear()
     sys.modules.pop("acme_backend", None)
 
 
@@ -60,6 +60,7 @@ def test_a_published_backend_is_found_with_its_variants(published):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_published_backend_runs_a_campaign_and_is_replayed(published, findings_of, command):
     (finding,) = findings_of("--backend", "acme:1", "--op", "neg", "--dtype", "int32", "--cases", 2)
     done = command("replay", finding["folder"], "--backend", "acme:1", "--backend", "acme")
@@ -69,7 +70,7 @@ def test_a_published_backend_runs_a_campaign_and_is_replayed(published, findings
 
 def test_the_listing_gives_each_version_or_what_is_wrong(published, monkeypatch):
     monkeypatch.setenv("MEGENGINE_PYTHON", sys.executable)
-    registry.load.cache_clear()
+    registry._by_name.cache_clear()
     listing.backends("cpu", Console(file=(text := io.StringIO()), width=1000))
     rows = dict(line.strip().split(None, 1) for line in text.getvalue().splitlines() if " " in line.strip())
     assert set(registry.names()) <= set(rows)

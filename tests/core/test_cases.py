@@ -1,17 +1,15 @@
 """Cases, layouts and their source."""
 
-import json
 import math
 
 import pytest
 import torch
 from hypothesis import given, seed, settings
-from hypothesis import strategies as st
 
 import difftest
-from difftest.core import amounts, literals, source, strides, tensors, triggers
+from difftest.core import strides, triggers
 from difftest.core.case import Call, Case, Input, InputRef, as_steps
-from difftest.report import tensor_text
+from difftest.core.text import source
 
 quick = settings(max_examples=150, deadline=None, database=None)
 
@@ -51,35 +49,6 @@ def test_layouts_are_named_for_what_they_are(tensor, names):
 
 @seed(0)
 @quick
-@given(difftest.strategies.tensors(dtypes=None), st.booleans())
-def test_placing_and_reproducers_keep_bits_strides_and_offset(tensor, guarded):
-    inputs, values = tensors.describe([("x", tensor)])
-    (placed,) = tensors.place(inputs, values, guarded=guarded).tensors
-    files = {}
-    lines = tensor_text.inputs(inputs, ["x"], values, "cpu", guarded, files)
-    assert tensors.same_bits(placed, tensor)
-    assert (placed.stride(), placed.storage_offset()) == (tensor.stride(), tensor.storage_offset())
-    if not files:
-        scope = {"torch": torch, "inf": math.inf, "nan": math.nan}
-        exec("\n".join(lines), scope)
-        wide = torch.complex128
-        torch.testing.assert_close(scope["x"].to(wide), tensor.to(wide), rtol=0, atol=0, equal_nan=True)
-        assert (scope["x"].dtype, scope["x"].stride()) == (tensor.dtype, tensor.stride()) or not tensor.numel()
-
-
-leaves = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.complex_numbers()
-leaves |= st.sampled_from([torch.bfloat16, torch.channels_last, torch.strided, literals.DEVICE])
-
-
-@seed(0)
-@quick
-@given(st.recursive(leaves, lambda inner: st.lists(inner, max_size=3).map(tuple)))
-def test_literals_survive_strict_json(value):
-    assert repr(literals.from_json(json.loads(json.dumps(literals.to_json(value), allow_nan=False)))) == repr(value)
-
-
-@seed(0)
-@quick
 @given(difftest.strategies.cases("aten.addmm.default", dtypes=["float32"]))
 def test_a_drawn_example_is_a_valid_call_with_fresh_tensors(example):
     (_, left, right, *_), _ = example.arguments()
@@ -100,10 +69,3 @@ def test_triggers_admit_every_failure_and_exclude_the_passes():
     failing = [{"dtype": "uint8", "length": 40, "rank": 3}, {"dtype": "uint8", "length": 16, "rank": 1}]
     passing = [{"dtype": "int8", "length": 16, "rank": 1}, {"dtype": "uint8", "length": 8, "rank": 1}]
     assert triggers.describe(triggers.learn(failing, passing)) == "uint8 only; length 16 or more"
-
-
-def test_amounts():
-    assert [amounts.seconds("t", text) for text in ("90s", "10m", "1h30m", "2")] == [90, 600, 5400, 2]
-    for text in ("soon", "-5s", "0", "5 parsecs"):
-        with pytest.raises(difftest.UsageError, match="such as 90s"):
-            amounts.seconds("t", text)

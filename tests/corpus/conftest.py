@@ -1,14 +1,4 @@
-from pathlib import Path
-
 import pytest
-
-
-@pytest.fixture(scope="session")
-def shared():
-    folder = Path(__file__).resolve().parents[3] / "shared"
-    if not (folder / "traces").is_dir():
-        pytest.skip("the public traces are not beside this checkout")
-    return folder
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from difftest.core.record import Record
 from difftest.corpus import Corpus, load
 
 RELU = "Operator: aten.relu.default\ncnt: 1, ((T([2], f32),), {})\n"
-CORPUS = Corpus.of(
+CORPUS = Corpus().plus(
     [
         Record("aten.relu.default", (), model="TIMM/resnet18"),
         Record("aten.gelu.default", (), model="HuggingFace/BertForMaskedLM"),
@@ -82,6 +82,6 @@ def test_paths_that_hold_nothing_are_refused(write, tmp_path):
 @pytest.mark.slow
 def test_loading_imports_nothing_heavy():
     heavy = "{'transformers', 'timm', 'torchvision', 'pyarrow', 'torch._dynamo'} & set(sys.modules)"
-    code = f"import sys, difftest.corpus.recorder; difftest.corpus.load(); print({heavy})"
+    code = f"import sys, difftest.corpus.recorder.recorder; difftest.corpus.load(); print({heavy})"
     result = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, check=True)
     assert result.stdout.strip() == "set()"

@@ -4,9 +4,10 @@ import importlib.util
 import pytest
 import torch
 
-from difftest.core import internals, strides
-from difftest.core.literals import leaves
+from difftest.core import strides
 from difftest.core.record import TensorSpec
+from difftest.core.runtime import internals
+from difftest.core.text.literals import leaves
 from difftest.corpus import load, rebuild
 from difftest.corpus.architectures import ARCHITECTURES
 from difftest.corpus.loading import SHIPPED

@@ -8,21 +8,22 @@ import pytest
 import torch
 from torch.nn import functional
 
-from difftest.backends import cuda_ext, toolchain
+from difftest.backends import check_protocol, cuda_ext
+from difftest.backends.extension import toolchain
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.usefixtures("cuda")
 needs_nvcc = pytest.mark.skipif(toolchain.cuda_home() is None, reason="needs nvcc")
 
 
-@pytest.fixture(scope="module")
-def bundled():
+@pytest.fixture
+def bundled(cuda):
     return cuda_ext.bundled()
 
 
 @needs_nvcc
 def test_a_campaign_judges_every_kernel_and_finds_nothing(campaign, bundled):
-    output, report = campaign("--backend", "cuda-ext", "--cases", 40, "--no-known")
+    output, report = campaign("--backend", "cuda-ext", "--cases", 40)
     assert report["findings"] == []
     assert {row["op"] for row in report["operators"] if row["passed"] >= 100} == set(bundled.operators())
     assert "ran on the host" not in output
@@ -37,6 +38,11 @@ def test_the_grouped_convolution_at_a_real_size(bundled, dtype):
     moved = (tensor.to("cuda", dtype) for tensor in (x, weight, bias))
     actual = bundled.convolution(*moved, [1, 1], [0, 0], [1, 1], False, [0, 0], 4)
     assert torch.equal(actual.cpu(), functional.conv2d(x, weight, bias, groups=4).to(dtype))
+
+
+@pytest.mark.parametrize("name", [pytest.param("cuda-ext", marks=needs_nvcc), "python"])
+def test_the_backend_protocol_is_kept_by(name):
+    assert "strides" in check_protocol(name.replace("python", f"python:{sys.executable}"), device="cuda")
 
 
 @needs_nvcc
@@ -62,6 +68,6 @@ def test_kernels_launch_on_the_current_stream(bundled):
 
 @pytest.mark.parametrize("name", [pytest.param("cuda_extension", marks=needs_nvcc), "triton_softmax"])
 def test_an_example_clears_its_fix_and_catches_its_bug(name):
-    done = subprocess.run([sys.executable, "-P", EXAMPLES / f"{name}.py"], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([sys.executable, "-P", EXAMPLES / f"{name}.py"], capture_output=True, text=True, timeout=120)
     assert "The fixed kernel passes." in done.stdout, done.stderr
     assert "difftest.Mismatch" in done.stderr

@@ -282,14 +282,14 @@ class TestRelations:
         assert difftest.compare(op, *args, backend="eager").evidence.relation == relation
 
 
-class TestLeeway:
+class TestTolerances:
     def test_flat_tolerances_and_slack(self):
         close = lambda x: x.exp() * 1.0001  # noqa: E731
         assert kind(close, aten.exp.default, normal(4)) == "value"
         assert kind(close, aten.exp.default, normal(4), rtol=1e-3) == "pass"
         assert kind(close, aten.exp.default, normal(4), rtol=1e-5) == "value"
         assert kind(close, aten.exp.default, normal(4), slack=1000) == "pass"
-        assert "leeway: slack 1000" in str(difftest.compare(close, normal(4), like=aten.exp.default, slack=1000))
+        assert "tolerances: slack 1000" in str(difftest.compare(close, normal(4), like=aten.exp.default, slack=1000))
 
     def test_the_users_own_oracle(self):
         signs = lambda actual, expected: torch.equal(actual.sign(), expected.sign())  # noqa: E731

@@ -14,9 +14,10 @@ from difftest.core import dtypes
 from difftest.core.case import Case, InputRef
 from difftest.core.record import TensorSpec
 from difftest.semantics import operators
-from difftest.strategies import rules, values
+from difftest.strategies import rules
 from difftest.strategies.choices import Choices
 from difftest.strategies.draw import Scope
+from difftest.strategies.tensor import values
 
 SEEDS = range(3)
 FLOAT32 = torch.finfo(torch.float32)

@@ -1,12 +1,27 @@
 """One file a kind of fault. All but the fault is left to eager, so that a kernel has no second one."""
 
-from . import arguments, contract, gradients, layouts, memory, precision, randomness, sizes, special, state
+from . import (
+    arguments,
+    contract,
+    families,
+    gradients,
+    layouts,
+    linalg,
+    memory,
+    precision,
+    randomness,
+    sizes,
+    special,
+    state,
+)
 
 __all__ = [
     "arguments",
     "contract",
+    "families",
     "gradients",
     "layouts",
+    "linalg",
     "memory",
     "precision",
     "randomness",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from difftest.backends.extension import Extension
+from difftest.backends.extension.backend import Extension
 from difftest.core import strides
 from difftest.core.case import Case, InputRef
 from difftest.core.record import Record, TensorSpec
@@ -25,6 +25,8 @@ _KERNELS = {
 
 
 class _Bundled(Extension):
+    """The bundled kernels, which have no backward and only a 1x1 convolution."""
+
     traits = Traits(gradients=False)
 
     def records(self) -> Sequence[Record]:
@@ -44,7 +46,7 @@ class _Bundled(Extension):
 
 
 def bundled(sources: Path = SOURCES) -> Extension:
-    """`sources` may be an edited copy of the folder."""
+    """The `cuda-ext` backend. Tests give an edited copy of the folder as `sources`."""
     return _Bundled(
         [sources / "operators.cpp", sources / "launch.cu"],
         _KERNELS,

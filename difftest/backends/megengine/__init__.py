@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import logging
 import os
 import shutil
 import sys
@@ -13,19 +14,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from difftest.backends import interpreter
-from difftest.backends.base import Backend, Job, Script
+from difftest.backends import first_calls
+from difftest.backends.base import Backend, Script
+from difftest.backends.builds import Build, Job, Separate
+from difftest.backends.errors import attempt
 from difftest.backends.gradients import with_backward
-from difftest.backends.interpreter import Foreign, InterpreterDied
-from difftest.backends.megengine import scripts
+from difftest.backends.megengine import neural, scripts
 from difftest.backends.megengine.operands import TRANSLATORS, need
 from difftest.backends.megengine.program import MODES, Program, translate, with_imports
-from difftest.core import tensors
+from difftest.backends.remote import interpreter
+from difftest.backends.remote.interpreter import Foreign, InterpreterDied
 from difftest.core.case import Case
 from difftest.core.errors import UsageError, first_line, unknown
 from difftest.core.finding import Finding
+from difftest.core.runtime import tensors
 from difftest.core.traits import Traits
 
+_log = logging.getLogger(__name__)
 _GUEST = "megengine"
 _VARIABLE = "MEGENGINE_PYTHON"
 _ADVICE = (
@@ -35,7 +40,7 @@ _ADVICE = (
 
 
 class MegEngine(Backend):
-    """`mode` is "eager", or "trace" or "symbolic" for `jit.trace`. `python` is the interpreter that has MegEngine."""
+    """MegEngine in the interpreter `python`. `mode` is "eager", or "trace" or "symbolic" for `jit.trace`."""
 
     traits = Traits(strides=False, mutation=False, aliasing=False)
     tracker = "MegEngine/MegEngine"
@@ -60,8 +65,8 @@ class MegEngine(Backend):
         return interpreter.find(path)
 
     def operators(self) -> Collection[str]:
-        # Its CTC loss reads its arguments' values, which a symbolic trace does not have.
-        return [op for op in TRANSLATORS if self.mode != "symbolic" or "ctc_loss" not in op]
+        # MegEngine's CTC loss reads its arguments' values, which a symbolic trace does not have.
+        return [op for op, translator in TRANSLATORS.items() if self.mode != "symbolic" or translator is not neural.ctc]
 
     def wants(self, case: Case) -> bool:
         try:
@@ -86,8 +91,20 @@ class MegEngine(Backend):
     def build_one(self, job: Job, device: torch.device) -> Callable[..., Any]:
         return _Built(translate(job.case), self, job.function(device))
 
+    def build(self, jobs: Sequence[Job], device: torch.device) -> Build:
+        if self.mode == "eager":
+            return super().build(jobs, device)
+        # The first call of a trace records it, and later calls replay the record. Both are to be judged.
+        build = Separate([attempt(self.build_one, job, device) for job in jobs])
+        for slot, (job, built) in enumerate(zip(jobs, build.built, strict=True)):
+            try:
+                build.first_calls[slot] = first_calls.watched([job], device, Separate([built]).run)[0]
+            except Exception:  # the trace then starts afresh, so the engine's own call meets the error again
+                _log.debug("the first call of a trace failed", exc_info=True)
+        return build
+
     def declines(self, error: BaseException) -> bool:
-        # It has no exception types for what a symbolic trace cannot follow, or for a trace with no operator in it.
+        # MegEngine has no error types for what a symbolic trace cannot follow, or for a trace with no operator in it.
         phrases = ("can not infer value of this tensor under trace", "`m_executable != nullptr'")
         return isinstance(error, NotImplementedError) or any(phrase in str(error) for phrase in phrases)
 
@@ -108,8 +125,8 @@ class MegEngine(Backend):
     def attachments(
         self, finding: Finding, job: Job, outputs: Sequence[torch.Tensor | None], device: torch.device
     ) -> dict[str, bytes]:
-        arrays = [_array(value) for value in finding.sample.values]
-        return scripts.alone(translate(job.case), self.mode, arrays, outputs, finding.verdict.evidence)
+        arrays = [_array(value) for value in finding.observed.sample.values]
+        return scripts.alone(translate(job.case), self.mode, arrays, outputs, finding.observed.verdict.evidence)
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
@@ -118,12 +135,13 @@ def _array(tensor: torch.Tensor) -> np.ndarray:
 
 
 def _has_subnormal(tensor: torch.Tensor) -> bool:
-    return tensor.dtype is torch.float32 and bool(
-        ((tensor != 0) & (tensor.abs() < torch.finfo(tensor.dtype).smallest_normal)).any()
-    )
+    least = torch.finfo(torch.float32).smallest_normal
+    return tensor.dtype is torch.float32 and bool(((tensor != 0) & (tensor.abs() < least)).any())
 
 
 class _Built:
+    """One translated case as a function of torch's tensors. It runs in MegEngine's interpreter."""
+
     def __init__(self, program: Program, backend: MegEngine, eager: Callable[..., Any]) -> None:
         self._program, self._backend, self._eager = program, backend, eager
         self._define()
@@ -138,7 +156,7 @@ class _Built:
         given, program = arguments[: len(self._program.parameters)], self._program
         for limit in program.limits:
             need(not limit.exceeded(given[limit.index].detach()), limit.what)
-        # It runs the CPU with subnormals flushed to zero, which would otherwise be a finding of every operator.
+        # MegEngine flushes subnormals to zero, which would otherwise be a finding of every operator.
         need(not any(map(_has_subnormal, given)), "subnormals")
         outputs = self._run("fn", given)
         if any(output.dtype is torch.float32 and not output.all() for output in outputs):
@@ -151,7 +169,7 @@ class _Built:
 
     def _backward(self, given: Sequence[torch.Tensor], upstream: Sequence[Any]) -> list[torch.Tensor]:
         if self._program.kinked:  # where the frameworks choose different subgradients, and both are right
-            values = torch.cat([torch.zeros(1), *(one.detach().flatten().float() for one in given)])
+            values = torch.cat([torch.zeros(1), *(tensor.detach().flatten().float() for tensor in given)])
             need(len(values.unique()) == len(values), "gradient that is defined at a zero or a tie")
         return self._run("backward", [*given, *upstream])
 

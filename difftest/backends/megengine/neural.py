@@ -1,4 +1,4 @@
-"""Convolutions, products, pools, normalisation and losses."""
+"""Translates convolutions, products, pools, normalisation and losses into MegEngine source."""
 
 import math
 from collections.abc import Sequence
@@ -9,16 +9,21 @@ from difftest.backends.megengine.operands import FLOATS, Operand, Site, need, tr
 
 _REDUCTIONS = ("none", "mean", "sum")
 _FLOAT32 = (torch.float32,)
-# Its CTC loss is a Python loop of some forty operators for each frame. More would be taken for a hang.
+# MegEngine's CTC loss is a Python loop of some forty operators for each frame. More would be taken for a hang.
 _MOST_FRAMES = 40
 
 
 def _each(values: Sequence[int], count: int) -> tuple[int, ...]:
-    return tuple(values) * (count if len(values) == 1 else 1)
+    return tuple(values) * count if len(values) == 1 else tuple(values)
+
+
+def _missing(shape: Sequence[int], rank: int) -> tuple[int, ...]:
+    """The axes of size 1 that bring a shape up to this rank. MegEngine takes no unbatched or 1d inputs."""
+    return (1,) * (rank - len(shape))
 
 
 def _mode(site: Site) -> str:
-    """By default it accumulates float16 in float16."""
+    """The argument that stops MegEngine from accumulating float16 in float16."""
     return ", compute_mode='float32'" if site.dtype is torch.float16 else ""
 
 
@@ -29,18 +34,20 @@ def convolution(site: Site) -> str:
     site.only(FLOATS if given < 3 else _FLOAT32, x, weight, site.bias)
     transposed = site.arguments.get("transposed", "transpose" in site.stem)
     need(not (transposed and given == 3 and groups > 1), "transposed 3d convolution in groups")
-    rank, flat = max(given, 2), (1,) * (given == 1)
+    rank, flat = max(given, 2), _missing(weight.shape, 4)
     options = {"stride": 1, "padding": 0, "dilation": 1} | ({"output_padding": 0} if transposed else {})
     named = {key: _each(site.arguments[key], given) + (usual,) * len(flat) for key, usual in options.items()}
     pairs = zip(named.get("output_padding", ()), named["stride"], strict=False)
     need(all(padding < stride for padding, stride in pairs), "output padding as long as the stride")
-    batch = (1,) * (len(x.shape) < len(weight.shape))
+    batch = _missing(x.shape, len(weight.shape))
     # The groups have an axis of their own, and the bias is added as it is.
     split = (groups, weight.shape[0] // groups) if groups > 1 else weight.shape[:1]
     operands = [x.reshape(*batch, *x.shape, *flat), weight.reshape(*split, *weight.shape[1:], *flat)]
-    operands += [site.bias.reshape(1, *site.bias.shape, *(1,) * rank)] if site.bias else []
-    keywords = [f"{key}={value}" for key, value in named.items()] + [f"groups={groups}"] * (groups > 1)
-    call = f"F.conv{'_transpose' * transposed}{rank}d({', '.join([*map(str, operands), *keywords])}{_mode(site)})"
+    if site.bias:
+        operands.append(site.bias.reshape(1, *site.bias.shape, *(1,) * rank))
+    keywords = [f"{key}={value}" for key, value in named.items()] + ([f"groups={groups}"] if groups > 1 else [])
+    function = "conv_transpose" if transposed else "conv"
+    call = f"F.{function}{rank}d({', '.join([*map(str, operands), *keywords])}{_mode(site)})"
     return site.result(call, (*batch, *site.shape, *flat))
 
 
@@ -62,7 +69,7 @@ def _image(site: Site) -> tuple[Operand, int, tuple[int, ...]]:
     """A pool's input as a batch of images, how many axes are pooled, and the shape of the result for that batch."""
     site.only(FLOATS, site.self)
     given = 1 if "1d" in site.stem else 2
-    batch, flat = (1,) * (len(site.self.shape) < given + 2), (1,) * (2 - given)
+    batch, flat = _missing(site.self.shape, given + 2), (1,) * (2 - given)
     return site.self.reshape(*batch, *site.self.shape, *flat), given, (*batch, *site.shape, *flat)
 
 
@@ -77,7 +84,7 @@ def pool(site: Site) -> str:
     need(set(site.arguments.get("dilation", ())) <= {1}, "dilated pool")
     need(tuple(floors) == shape[2:], "ceil_mode")
     need(site.arguments.get("divisor_override") is None, "divisor_override")
-    # Unlike PyTorch, it leaves the padding out of the count unless told otherwise.
+    # Unlike PyTorch, MegEngine leaves the padding out of the count unless told otherwise.
     mode = ", mode='average'" if site.arguments.get("count_include_pad") else ""
     return site.result(f"F.{site.stem[:3]}_pool2d({x}, {kernel}, {stride}, {padding}{mode})", shape)
 
@@ -103,15 +110,15 @@ def batch_norm(site: Site) -> str:
     site.only(_FLOAT32, site.input, site.weight, site.bias, *statistics)
     batch, channels, *rest = site.input.shape
     x = site.input if len(rest) == 2 else site.input.reshape(batch, channels, math.prod(rest), 1)
-    each = (one and one.reshape(1, channels, 1, 1) for one in (*statistics, site.weight, site.bias))
-    # Its momentum is the share that the running value keeps; PyTorch's is the share of the batch.
+    each = (vector and vector.reshape(1, channels, 1, 1) for vector in (*statistics, site.weight, site.bias))
+    # MegEngine's momentum is the share that the running value keeps; PyTorch's is the share of the batch.
     options = f"training={bool(site.training)}, momentum={1 - site.momentum!r}, eps={site.eps!r}, inplace=False"
     call = f"F.batch_norm({x}, {', '.join(map(str, each))}, {options})"
     if not (site.training and any(statistics)):
         return site.result(call, x.shape)
-    need(all(one is None or one.index is not None for one in statistics), "running statistics in an earlier result")
+    need(all(held.index is not None for held in statistics if held), "running statistics in an earlier result")
     site.lines.append(f"{site.name}_all = {call}")
-    site.lines += [f"{one} = {site.name}_all[{i}].reshape({channels})" for i, one in enumerate(statistics, 1) if one]
+    site.lines += [f"{s} = {site.name}_all[{i}].reshape({channels})" for i, s in enumerate(statistics, 1) if s]
     return site.result(f"{site.name}_all[0]", x.shape)
 
 
@@ -135,16 +142,16 @@ def cross_entropy(site: Site) -> str:
     x, target, ignored = site.self, site.target, site.ignore_index
     site.only(_FLOAT32, x)
     need(site.weight is None and target.dtype is torch.int64, "cross entropy with weights or probabilities")
-    batch, kept = (1,) * (len(x.shape) == 1), f"{site.name}_kept"
+    batch, kept = _missing(x.shape, 2), f"{site.name}_kept"
     labels = _indices(site, target, *batch, *target.shape)
-    # It has no ignore_index, which most drawn labels hold somewhere. So those losses are masked, then reduced.
+    # MegEngine has no ignore_index, which most drawn labels hold somewhere. So those losses are masked, then reduced.
     call = f"F.nn.cross_entropy({x.reshape(*batch, *x.shape)}, {labels} * {kept}.astype('int32')"
     site.lines.append(f"{kept} = {labels} != {ignored}")
     site.lines.append(f"{site.name} = {call}, label_smooth={site.label_smoothing!r}, reduction='none')")
     each = f"F.where({kept}, {site.name}, F.zeros_like({site.name}))"
     if not site.reduction:
         return site.result(each, batch + site.shape)
-    return f"{each}.sum()" + f" / {kept}.sum()" * (_REDUCTIONS[site.reduction] == "mean")
+    return f"{each}.sum() / {kept}.sum()" if _REDUCTIONS[site.reduction] == "mean" else f"{each}.sum()"
 
 
 @translates("ctc_loss.IntList ctc_loss.Tensor")
@@ -159,7 +166,7 @@ def ctc(site: Site) -> str:
             site.limit(lengths, lambda n: (n == 0).any(), "CTC loss of an empty sequence")
         else:
             need(all(lengths), "CTC loss of an empty sequence")
-    # It takes probabilities, and PyTorch their logarithms. PyTorch's gradient is that of the logits behind them.
+    # MegEngine takes probabilities, and PyTorch their logarithms. PyTorch's gradient is that of the logits.
     least = math.log(torch.finfo(torch.float32).tiny)
     site.limit(site.log_probs, lambda x: (~(x > least)).any(), "probability too small for float32")
     site.differentiable = False

@@ -31,7 +31,7 @@ class Operand:
             return self
         need(self.dtype in EVERY and dtype in EVERY, f"{dtypes.name(self.dtype)} as {dtypes.name(dtype)}")
         text = f"{self}.astype({dtypes.name(dtype)!r})"
-        if dtype is torch.bool:  # at rank 0 its comparison gains an axis, which is no fault of the call in hand
+        if dtype is torch.bool:  # at rank 0 MegEngine's comparison gains an axis, which is no fault of the call in hand
             text = f"({self} != 0)" if self.shape else f"F.squeeze({self} != 0)"
         return Operand(text, dtype, self.shape)
 
@@ -70,7 +70,7 @@ class Site:
             raise AttributeError(name) from None
 
     def only(self, kinds: Collection[torch.dtype], *operands: Operand | None) -> None:
-        """The result and these operands have one of these dtypes in common, and none is empty."""
+        """Declines the call unless the result and these operands share one of these dtypes, and none is empty."""
         given = [operand for operand in operands if operand is not None]
         need(self.dtype in kinds, f"{self.stem} in {dtypes.name(self.dtype)}")
         need(all(operand.dtype is self.dtype for operand in given), f"{self.stem} of mixed dtypes")
@@ -82,7 +82,7 @@ class Site:
         self.limits.append(Limit(operand.index, exceeded, what))
 
     def result(self, text: str, shape: Sequence[int]) -> str:
-        """An expression of this shape, in eager's shape."""
+        """The expression `text`, which has this shape, reshaped to the shape of eager's result."""
         return Operand(text, self.dtype, tuple(shape)).reshape(*self.shape).text
 
 
@@ -91,18 +91,19 @@ TRANSLATORS: dict[str, Translator] = {}
 
 
 def translates(names: str) -> Callable[[Translator], Translator]:
-    """`add.Tensor` is `aten.add.Tensor`, and `abs` is `aten.abs.default`."""
+    """Registers a translator. In `names`, `add.Tensor` is `aten.add.Tensor`, and `abs` is `aten.abs.default`."""
 
-    def register(translator: Translator) -> Translator:
+    def add(translator: Translator) -> Translator:
         for name in names.split():
             full = name if name.startswith("difftest.") else f"aten.{name}"
             TRANSLATORS[full if full.count(".") == 2 else f"{full}.default"] = translator
         return translator
 
-    return register
+    return add
 
 
 def need(condition: object, what: str) -> None:
+    """Declines the call unless the condition holds. `what` names the thing that MegEngine lacks."""
     if not condition:
         raise NotImplementedError(f"MegEngine has no {what}")
 
@@ -119,7 +120,7 @@ def cast(value: Operand | complex, dtype: torch.dtype) -> str:
         low, high = (0, 1) if dtype is torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
         need(low <= value <= high, "number beyond its tensor's dtype")
         return repr(bool(value) if dtype is torch.bool else int(value))
-    # It rounds a number to its tensor's dtype, where PyTorch rounds it to float32.
+    # MegEngine rounds a number to its tensor's dtype, where PyTorch rounds it to float32.
     rounded = torch.tensor(value, dtype=torch.float64).to(dtype).item()
     close = math.isclose(rounded, value, rel_tol=torch.finfo(torch.float32).eps)
     need(close or math.isnan(value), "number wider than its tensor's dtype")

@@ -1,4 +1,4 @@
-"""Elementwise operators, quantised ones included."""
+"""Translates elementwise operators, quantised ones included, into MegEngine source."""
 
 import math
 
@@ -22,7 +22,7 @@ _NAMES = {
 
 def _call(site: Site, dtype: torch.dtype, *operands: Operand | complex, name: str = "") -> str:
     need(dtype in (EVERY if site.stem.startswith("logical") else NUMBERS), f"{site.stem} in {dtypes.name(dtype)}")
-    return f"F.{name or _NAMES.get(site.stem, site.stem)}({', '.join(cast(one, dtype) for one in operands)})"
+    return f"F.{name or _NAMES.get(site.stem, site.stem)}({', '.join(cast(side, dtype) for side in operands)})"
 
 
 @translates("abs neg sign square floor ceil relu sqrt exp expm1 log log1p sin cos tanh sigmoid silu")
@@ -34,13 +34,14 @@ def unary(site: Site) -> str:
     floor_divide remainder.Tensor remainder.Scalar maximum minimum logaddexp""")
 def arithmetic(site: Site) -> str:
     need(site.arguments.get("alpha", 1) == 1, "alpha")
-    if site.stem == "floor_divide":  # its documents follow IEEE 754 here, and PyTorch follows Python
+    if site.stem == "floor_divide":  # MegEngine's documents follow IEEE 754 here, and PyTorch follows Python
         for operand in (site.self, site.other):
             if isinstance(operand, Operand):
                 site.limit(operand, lambda x: x.isinf().any(), "floor division of infinities as in Python")
             else:
                 need(math.isfinite(operand), "floor division of infinities as in Python")
-    return _call(site, site.dtype, *[site.self, site.other][:: -1 if site.stem == "rsub" else 1])
+    sides = (site.other, site.self) if site.stem == "rsub" else (site.self, site.other)
+    return _call(site, site.dtype, *sides)
 
 
 @translates("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar")
@@ -51,18 +52,16 @@ def power(site: Site) -> str:
     return _call(site, site.dtype, site.self, site.exponent)
 
 
-@translates(
-    " ".join(f"{stem}.{form}" for stem in ("eq", "ne", "lt", "le", "gt", "ge") for form in ("Tensor", "Scalar"))
-)
+@translates(" ".join(f"{stem}.Tensor {stem}.Scalar" for stem in ("eq", "ne", "lt", "le", "gt", "ge")))
 def comparison(site: Site) -> str:
     sides = (site.self, site.other)
-    kinds = [torch.empty([1] * bool(x.shape), dtype=x.dtype) if isinstance(x, Operand) else x for x in sides]
+    kinds = [torch.empty(x.shape, dtype=x.dtype, device="meta") if isinstance(x, Operand) else x for x in sides]
     return _call(site, torch.result_type(*kinds), *sides)
 
 
 @translates("logical_and logical_or logical_xor logical_not")
 def logical(site: Site) -> str:
-    """They are documented to take booleans only."""
+    """MegEngine's logical operators are documented to take booleans only."""
     return _call(site, torch.bool, *site.arguments.values())
 
 
@@ -86,7 +85,7 @@ def _quantised(scale: float, zero_point: int, storage: torch.dtype, symmetric: b
     """qint8 has no zero point. int8 values with one are the quint8 values that lie 128 higher."""
     if symmetric and storage is torch.int8:
         return f"dtype.qint8({scale!r})"
-    return f"dtype.quint8({scale!r}, {zero_point + 128 * (storage is torch.int8)})"
+    return f"dtype.quint8({scale!r}, {zero_point + 128 if storage is torch.int8 else zero_point})"
 
 
 def _kinds(site: Site, storage: torch.dtype) -> list[str]:
@@ -95,7 +94,7 @@ def _kinds(site: Site, storage: torch.dtype) -> list[str]:
 
 
 def _combined(site: Site, method: str, x: str, y: str, kind: str) -> str:
-    """As MegEngine's quantised modules do it. They serve inference only."""
+    """Combines two quantised tensors with one of MegEngine's quantised modules, which serve inference only."""
     site.differentiable = False
     site.lines += [f"{site.name}_module = quantized.Elemwise({method!r}, {kind})", f"{site.name}_module.eval()"]
     return f"{site.name}_module({x}, {y}).astype('float32')"

@@ -3,19 +3,22 @@
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from difftest.backends.megengine import neural, pointwise  # noqa: F401 (they fill the table)
 from difftest.backends.megengine.operands import EVERY, TRANSLATORS, Limit, Operand, Site, need
-from difftest.core import dtypes, literals, source, tensors
+from difftest.core import dtypes
 from difftest.core.case import Case, InputRef, ResultRef
 from difftest.core.errors import first_line
+from difftest.core.runtime import tensors
+from difftest.core.text import literals, source
 from difftest.semantics import operators, validity
 
 MODES = ("eager", "trace", "symbolic")
+# These have no derivative at a zero or a tie, where MegEngine and PyTorch choose different subgradients.
 _KINKED = ("abs", "maximum", "minimum", "pow", "max_pool1d", "max_pool2d")
 _IMPORTS = {
     "inf": "from math import inf",
@@ -33,6 +36,8 @@ _IMPORTS = {
 
 @dataclass(frozen=True, slots=True)
 class Program:
+    """A case in MegEngine source, as `translate` gives it."""
+
     parameters: Sequence[str]
     body: Sequence[str]
     outputs: Sequence[Operand]
@@ -41,7 +46,7 @@ class Program:
     kinked: bool  # whether a zero or a tie among the inputs leaves it a choice of gradients
 
     def lines(self, mode: str, backward: bool = True) -> list[str]:
-        """They define `fn`, perhaps `backward`, and `run`, which calls either on NumPy arrays."""
+        """The lines that define `fn`, perhaps `backward`, and `run`, which calls either on NumPy arrays."""
         names, results = ", ".join(self.parameters), ", ".join(map(str, self.outputs))
         decorator = [] if mode == "eager" else [f"@trace(symbolic={mode == 'symbolic'})"]
         body = [f"    {line}" for line in self.body]
@@ -55,7 +60,6 @@ class Program:
             lines += [f"    return [{gradient} for x in [{', '.join(wanted)}]]", ""]
         call = "function(*[Tensor(array, no_cache=True) for array in arrays])"
         lines += ["def run(function, arrays):"]
-        lines += [f"    {call}  # the first call only records"] * bool(decorator)
         lines += [f"    return [result.numpy() for result in {call}]"]
         return ["megengine.set_default_device('cpu0')", "", *lines]
 
@@ -68,7 +72,7 @@ def with_imports(lines: Sequence[str], more: Sequence[str] = ()) -> str:
 
 @functools.lru_cache(maxsize=64)
 def translate(case: Case) -> Program:
-    """Raises `NotImplementedError`, saying what MegEngine lacks."""
+    """The case as a program. Raises `NotImplementedError`, saying what MegEngine lacks, if there is none."""
     need(len(case.steps) == 1, "build for many sizes")
     case = case.at(0)
     for call in case.calls:
@@ -98,9 +102,8 @@ def translate(case: Case) -> Program:
     wanted = [index for index, item in enumerate(case.inputs) if item.requires_grad]
     kinked = [site for site in sites if site.stem in _KINKED]
     # Only the inputs can be looked at for kinks.
-    plain &= all(
-        one.index is not None for site in kinked for one in site.arguments.values() if isinstance(one, Operand)
-    )
+    at_kinks = [value for site in kinked for value in site.arguments.values() if isinstance(value, Operand)]
+    plain = plain and all(value.index is not None for value in at_kinks)
     return Program(
         names,
         [line for site in sites for line in site.lines],
@@ -112,14 +115,11 @@ def translate(case: Case) -> Program:
 
 
 def _eager_results(case: Case) -> list[torch.Tensor]:
-    """Each call's, for its dtype and shape."""
-    results: list[torch.Tensor] = []
+    """Each call's result in eager, which gives its dtype and shape."""
+    every_result = replace(case, outputs=tuple(map(ResultRef, range(len(case.calls)))))
     try:
-        values = validity.ones(case)
         with torch.random.fork_rng(devices=[]):
-            for call in case.calls:
-                args, kwargs = operators.arguments(call, values, results, tensors.CPU)
-                results.append(operators.callee(call.target)(*args, **kwargs))
+            results = operators.execute(every_result, validity.ones(case), tensors.CPU)
     except Exception as error:
         raise NotImplementedError(f"eager rejects the case when its values are ones: {first_line(error)}") from error
-    return results
+    return list(results) if len(case.calls) > 1 else [results]

@@ -1,4 +1,4 @@
-"""Reproducers. MegEngine and torch seldom share an interpreter, so `repro.py` starts MegEngine's."""
+"""Writes MegEngine's reproducers. MegEngine and torch seldom share an interpreter, so `repro.py` starts a second."""
 
 import io
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ import torch
 
 from difftest.backends.base import Script
 from difftest.backends.megengine.program import Program, with_imports
-from difftest.core import dtypes, literals
+from difftest.core import dtypes
+from difftest.core.text import literals
 from difftest.core.verdict import Evidence
 
 ALONE = "repro_megengine.py"
@@ -55,10 +56,10 @@ def beside_torch(program: Program, mode: str, python: str, version: str, single:
         f"python = {python!r}",
         "child = subprocess.Popen([python, '-c', PROGRAM], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)",
         _ASKING,
-        *[_DIFFERENTIATING] * bool(program.differentiated),
+        *([_DIFFERENTIATING] if program.differentiated else []),
     ]
     call = "MegEngine.apply(*args)" if program.differentiated else "megengine('fn', *args)"
-    return Script([*lines, f"tested = lambda *args: {call}{'[0]' * single}"], ["import json, subprocess"])
+    return Script([*lines, f"tested = lambda *args: {call}{'[0]' if single else ''}"], ["import json, subprocess"])
 
 
 def alone(
@@ -78,7 +79,9 @@ def alone(
             lines.append(f"{name} = np.load(__file__[: -len({ALONE!r})] + 'megengine-{name}.npy')")
     if seen.question == "call" and seen.tolerance:
         lines += ["import faulthandler", f"faulthandler.dump_traceback_later({seen.tolerance:g}, exit=True)"]
-    lines.append(f"actual = run(fn, [{', '.join(program.parameters)}])[{seen.position}]")
+    call = f"run(fn, [{', '.join(program.parameters)}])"
+    lines += [f"{call}  # this call only records, and is still right"] * seen.earlier_calls
+    lines.append(f"actual = {call}[{seen.position}]")
     if seen.question != "call" and (eager := outputs[seen.position]) is not None:
         lines.append(f"assert (actual.dtype, actual.shape) == {dtypes.name(eager.dtype), tuple(eager.shape)}, actual")
     if seen.question == "close":

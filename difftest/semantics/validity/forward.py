@@ -7,14 +7,14 @@ from types import SimpleNamespace
 import torch
 
 from difftest.core import dtypes
-from difftest.semantics.validity.table import repairs, wrap
+from difftest.semantics.validity.table import probabilities, repairs, replace, wrap
 
-DIVISIONS = ("div", "floor_divide", "fmod", "remainder")
+_MOST_INFERRED_CLASSES = 20
 
 
-@repairs(" ".join(DIVISIONS))
+@repairs("div floor_divide fmod remainder")
 def _integer_division(a: SimpleNamespace) -> None:
-    """Not by zero. The least integer by -1 stays, for `traps` to see, unless a cast would hide it from there."""
+    """No divisor is zero. The least integer divided by -1 stays for `traps` to find, unless a cast would hide it."""
     dtype = torch.result_type(a.self, a.other)
     if dtypes.inexact(dtype):
         return
@@ -36,18 +36,25 @@ def _shift_count(a: SimpleNamespace) -> None:
 def _cast_within_range(a: SimpleNamespace) -> None:
     """A float that the integer dtype cannot hold, NaN included, has no defined result."""
     source = getattr(a, "src", a.self)
-    target = a.self.dtype if hasattr(a, "src") else a.other.dtype if hasattr(a, "other") else a.dtype
+    # The new dtype is that of the tensor copied into, that of `other`, or the argument `dtype`.
+    target = a.self.dtype if hasattr(a, "src") else getattr(a, "other", a).dtype
     if target in dtypes.INTEGERS and isinstance(source, torch.Tensor) and source.is_floating_point():
         wide, ends = source.double(), torch.iinfo(target)
         fits = (wide > ends.min - 1.0) & (wide < ends.max + 1.0)
         source.copy_(torch.where(fits, wide, wide.nan_to_num(0, 0, 0).abs() % 64))
 
 
+@repairs("polar")
+def _radius(a: SimpleNamespace) -> None:
+    """A negative one is documented as undefined."""
+    a.abs.abs_()
+
+
 @repairs("bernoulli")
-def _probabilities(a: SimpleNamespace) -> None:
+def _chances(a: SimpleNamespace) -> None:
     p = getattr(a, "p", a.self)
     if isinstance(p, torch.Tensor) and p.is_floating_point():
-        p.copy_(torch.where((p >= 0) & (p <= 1), p, p.nan_to_num(0).sigmoid()))
+        probabilities(p)
 
 
 @repairs("searchsorted bucketize")
@@ -92,7 +99,7 @@ def _make_distinct(index: torch.Tensor, size: int, dim: int = -1) -> None:
     rank = torch.arange(count)
     spread = (ordered - rank).cummax(-1).values.clamp(max=size - count) + rank
     moved = torch.empty_like(spread).scatter_(-1, order, spread)
-    rows.copy_(torch.where(moved == rows % size, rows, moved))
+    replace(rows, moved == rows % size, moved)
 
 
 def _places(indices: Sequence[torch.Tensor], sizes: Sequence[int]) -> torch.Tensor:
@@ -107,7 +114,7 @@ def _point_at(places: torch.Tensor, indices: Sequence[torch.Tensor], sizes: Sequ
     """The inverse of `_places`. A negative index that is right stays negative."""
     for index, size in zip(reversed(indices), reversed(sizes), strict=True):
         wanted = (places % size).view(index.shape)
-        index.copy_(torch.where(index % size == wanted, index, wanted))
+        replace(index, index % size == wanted, wanted)
         places = places // size
 
 
@@ -128,7 +135,59 @@ def _flat_index(a: SimpleNamespace) -> None:
     wrap(a.index, a.self.numel(), negative=True)
 
 
-@repairs("index _unsafe_index index_put _unsafe_index_put _index_put_impl")
+@repairs("put")
+def _flat_index_without_races(a: SimpleNamespace) -> None:
+    _flat_index(a)
+    if not a.accumulate:
+        _make_distinct_within(a.index, 0, a.self.numel())
+
+
+def _make_distinct_within(index: torch.Tensor, first_dim: int, size: int) -> None:
+    """Like `_make_distinct`, over all the dimensions from this one on."""
+    rows = index.flatten(first_dim).clone()
+    _make_distinct(rows, size)
+    index.copy_(rows.view(index.shape))
+
+
+@repairs("max_unpool2d max_unpool3d")
+def _places_in_plane(a: SimpleNamespace) -> None:
+    wrap(a.indices, math.prod(a.output_size))
+    _make_distinct_within(a.indices, -len(a.output_size), math.prod(a.output_size))
+
+
+@repairs("take_along_dim")
+def _indices_along_dim(a: SimpleNamespace) -> None:
+    wrap(a.indices, a.self.numel() if a.dim is None else _length(a))
+
+
+@repairs("one_hot")
+def _classes(a: SimpleNamespace) -> None:
+    wrap(a.self, a.num_classes if a.num_classes > 0 else _MOST_INFERRED_CLASSES)
+
+
+@repairs("multilabel_margin_loss")
+def _label_lists(a: SimpleNamespace) -> None:
+    """Each row lists distinct classes, up to its first -1."""
+    ended, classes = a.target < 0, a.self.shape[-1]
+    labels = torch.where(ended, classes, a.target % classes)
+    first = (labels.unsqueeze(-1) == labels.unsqueeze(-2)).tril(-1).any(-1).logical_not()
+    a.target.copy_(labels.where(first & ~ended, -1))
+
+
+@repairs("segment_reduce")
+def _segments(a: SimpleNamespace) -> None:
+    """The segments lie end to end, and cover the data."""
+    length, given = a.data.shape[a.axis], a.offsets if a.lengths is None else a.lengths
+    wrap(given, length + 1)
+    ends = given.sort().values if a.lengths is None else given.cumsum(-1).clamp(max=length)
+    ends[..., -1] = length
+    if a.lengths is None:
+        ends[..., 0] = 0
+    given.copy_(ends if a.lengths is None else ends.diff(prepend=torch.zeros_like(ends[..., :1])))
+
+
+@repairs("""index _unsafe_index index_put _unsafe_index_put _index_put_impl
+    _unsafe_masked_index _unsafe_masked_index_put_accumulate""")
 def _advanced_indices(a: SimpleNamespace) -> None:
     indices, sizes, dim = [], [], 0
     for index in a.indices:

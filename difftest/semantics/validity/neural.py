@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import torch
 
 from difftest.core import dtypes
-from difftest.semantics.validity.table import repairs, wrap
+from difftest.semantics.validity.table import probabilities, repairs, replace, wrap
 
 # Kernels cast a coordinate, or a value over its scale, to an integer: within these limits it fits.
 _FARTHEST_COORDINATE = 8.0
@@ -15,27 +15,19 @@ _SCALE_LIMITS = (2.0**-13, 2.0**10)
 _LOG_SUM_SLACK = 1e-4
 
 
-@repairs("""batch_norm native_batch_norm instance_norm
+@repairs("""batch_norm native_batch_norm instance_norm _batch_norm_with_update
     _native_batch_norm_legit _native_batch_norm_legit_no_training _native_batch_norm_legit_functional""")
 def running_variance(a: SimpleNamespace) -> None:
     if (variance := getattr(a, "running_var", None)) is not None:
         variance.abs_()
 
 
-def _replace(tensor: torch.Tensor, valid: torch.Tensor, otherwise: torch.Tensor) -> None:
-    tensor.copy_(torch.where(valid, tensor, otherwise.to(tensor.dtype)))
-
-
-def _probabilities(tensor: torch.Tensor) -> None:
-    _replace(tensor, (tensor >= 0) & (tensor <= 1), tensor.nan_to_num().sigmoid())
-
-
 def _distributions(tensor: torch.Tensor, dim: int) -> None:
-    _probabilities(tensor)
+    probabilities(tensor)
     total = tensor.double().sum(dim, keepdim=True)
     slack = 4 * dtypes.unit(tensor.dtype) + tensor.shape[dim] * (dtypes.smallest(tensor.dtype) + 2.0**-52)
     scaled = torch.where(total > 0, tensor / total, 1 / max(tensor.shape[dim], 1))
-    _replace(tensor, (total - 1).abs() <= slack, scaled)
+    replace(tensor, (total - 1).abs() <= slack, scaled)
 
 
 @repairs("cross_entropy_loss nll_loss nll_loss_nd nll_loss_forward nll_loss2d_forward")
@@ -53,14 +45,43 @@ def class_targets(a: SimpleNamespace) -> None:
 
 @repairs("binary_cross_entropy")
 def _both_probabilities(a: SimpleNamespace) -> None:
-    _probabilities(a.self)
-    _probabilities(a.target)
+    probabilities(a.self)
+    probabilities(a.target)
 
 
 @repairs("binary_cross_entropy_with_logits kl_div")
 def _target_probabilities(a: SimpleNamespace) -> None:
     if not getattr(a, "log_target", False):
-        _probabilities(a.target)
+        probabilities(a.target)
+
+
+@repairs("soft_margin_loss hinge_embedding_loss margin_ranking_loss cosine_embedding_loss")
+def _signs(a: SimpleNamespace) -> None:
+    if not a.target.is_complex():
+        a.target.copy_(torch.where(a.target < 0, -1, 1))
+
+
+@repairs("poisson_nll_loss")
+def _counts(a: SimpleNamespace) -> None:
+    for tensor in (a.target,) if a.log_input else (a.target, a.input):
+        if tensor.is_floating_point():
+            tensor.abs_()
+
+
+@repairs("multi_margin_loss")
+def _classes(a: SimpleNamespace) -> None:
+    wrap(a.target, a.self.shape[-1])
+
+
+@repairs("fractional_max_pool2d fractional_max_pool3d")
+def _window_starts(a: SimpleNamespace) -> None:
+    """A start is a rounded-down product. Where `sample * free` is far from whole, no rounding can change one."""
+    rank = len(a.kernel_size)
+    free = torch.tensor([size - kernel for size, kernel in zip(a.self.shape[-rank:], a.kernel_size, strict=True)])
+    free = (free.flip(0) if rank == 2 else free).clamp(min=1)  # an image's samples have the width first
+    place = a.random_samples.double().nan_to_num(0.0, 0.0, 0.0) * free
+    safe = (a.random_samples > 0) & (a.random_samples < 1) & ((place.frac() - 0.5).abs() <= 0.25)
+    replace(a.random_samples, safe, (place.nan_to_num(0.0, 0.0, 0.0).floor().fmod(free).abs() + 0.5) / free)
 
 
 @repairs("ctc_loss _ctc_loss")
@@ -68,7 +89,7 @@ def _ctc(a: SimpleNamespace) -> None:
     frames, classes = a.log_probs.shape[0], a.log_probs.shape[-1]
     # Eager's gradient assumes that the input came from `log_softmax`.
     off = a.log_probs.double().logsumexp(-1, keepdim=True).abs() > _LOG_SUM_SLACK
-    _replace(a.log_probs, ~off, a.log_probs.nan_to_num().double().log_softmax(-1))
+    replace(a.log_probs, ~off, a.log_probs.nan_to_num().double().log_softmax(-1))
     wrap(a.targets, classes)
     a.targets.masked_fill_(a.targets == a.blank, (a.blank + 1) % classes)
     if not isinstance(a.target_lengths, torch.Tensor):
@@ -102,12 +123,12 @@ def _rotary_tables(a: SimpleNamespace) -> None:
     if a.position_ids is not None:
         wrap(a.position_ids, len(a.cos))
     for table in (a.cos, a.sin):  # no cosine or sine is larger, and so no product overflows before it is summed
-        _replace(table, ~table.isfinite() | (table.abs() <= 1), table.fmod(1))
+        replace(table, ~table.isfinite() | (table.abs() <= 1), table.fmod(1))
 
 
 @repairs("grid_sampler grid_sampler_2d grid_sampler_3d")
 def coordinates(a: SimpleNamespace) -> None:
-    _replace(a.grid, a.grid.abs() <= _FARTHEST_COORDINATE, a.grid.nan_to_num().fmod(2))
+    replace(a.grid, a.grid.abs() <= _FARTHEST_COORDINATE, a.grid.nan_to_num().fmod(2))
 
 
 def _quantisable(tensor: torch.Tensor) -> None:
@@ -118,9 +139,9 @@ def _quantisable(tensor: torch.Tensor) -> None:
 def _fake_quantise(a: SimpleNamespace) -> None:
     _quantisable(a.self)
     if isinstance(a.scale, torch.Tensor):
-        # Made small, so that ordinary values spread over many levels.
+        # The scale is made small, so that ordinary values spread over many levels.
         small = (a.scale.nan_to_num().abs() / 32).clamp(*_SCALE_LIMITS)
-        _replace(a.scale, a.scale == a.scale.clamp(*_SCALE_LIMITS), small)
+        replace(a.scale, a.scale == a.scale.clamp(*_SCALE_LIMITS), small)
         a.zero_point.clamp_(a.quant_min, a.quant_max)
 
 

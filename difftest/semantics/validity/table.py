@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import torch
 
-# Takes a call's arguments by their schema names, and changes the dense tensors among them in place.
+# A repair takes a call's arguments by their schema names, and changes the dense tensors among them in place.
 # It leaves valid values as they are, so that reduced and stored cases pass through unchanged.
 Repair = Callable[[SimpleNamespace], None]
 REPAIRS: dict[str, Repair] = {}
@@ -26,3 +26,11 @@ def wrap(index: torch.Tensor, size: int, negative: bool = False) -> None:
     low = -size if negative else 0
     if size:
         index.copy_(torch.where((index >= low) & (index < size), index, index % size))
+
+
+def replace(tensor: torch.Tensor, valid: torch.Tensor, otherwise: torch.Tensor) -> None:
+    tensor.copy_(torch.where(valid, tensor, otherwise.to(tensor.dtype)))
+
+
+def probabilities(tensor: torch.Tensor) -> None:
+    replace(tensor, (tensor >= 0) & (tensor <= 1), tensor.nan_to_num().sigmoid())

@@ -1,0 +1,1 @@
+"""Records the calls that a user's model makes."""

@@ -1,0 +1,1 @@
+"""A user's C++ or CUDA sources as a backend."""

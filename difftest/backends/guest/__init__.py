@@ -1,1 +1,0 @@
-"""What runs in another interpreter. `backends.interpreter` starts it there from these very files."""

@@ -1,0 +1,1 @@
+"""The `compiled` backends: torch.compile, by default with Inductor."""

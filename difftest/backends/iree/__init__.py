@@ -1,0 +1,1 @@
+"""The `iree` backends: the exported ONNX model, compiled by IREE."""

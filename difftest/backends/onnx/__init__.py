@@ -1,0 +1,1 @@
+"""The `onnx` backends: PyTorch's exporter, and ONNX Runtime."""

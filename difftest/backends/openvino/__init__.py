@@ -1,0 +1,1 @@
+"""The `openvino` backend: an exported program, through OpenVINO's PyTorch frontend and its CPU plug-in."""

@@ -1,0 +1,1 @@
+"""Values as text and back: source code, literals, names, and users' text made safe to print."""

@@ -1,0 +1,1 @@
+"""Loading a user's files, calling their modules, and quoting from both in reproducers."""

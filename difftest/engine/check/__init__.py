@@ -1,0 +1,1 @@
+"""`check`: one operator or kernel, searched in the caller's process."""

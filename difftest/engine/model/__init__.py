@@ -1,0 +1,1 @@
+"""`compare`: traces a user's model, and finds where it goes wrong."""

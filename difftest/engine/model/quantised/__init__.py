@@ -1,0 +1,1 @@
+"""Quantised models, judged by what quantisation can explain."""

@@ -1,0 +1,1 @@
+"""The campaign folder, stored findings, and their formats."""

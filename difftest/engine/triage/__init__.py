@@ -1,0 +1,1 @@
+"""Turns failures into findings, one for each cause."""

@@ -1,0 +1,1 @@
+"""Reproducers and issue drafts: what a user attaches to a bug report."""

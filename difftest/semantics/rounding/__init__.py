@@ -1,0 +1,1 @@
+"""How far may honest rounding move the answer?"""

@@ -1,0 +1,1 @@
+"""Which elements of the answer does PyTorch leave unspecified?"""

@@ -1,0 +1,1 @@
+"""Draws what surrounds a program: a module, autocast, settings, a random mask and Python between the calls."""

@@ -1,0 +1,1 @@
+"""How a program of several calls is drawn."""

@@ -1,0 +1,1 @@
+"""How one tensor is drawn: its sizes, its layout and its values."""
