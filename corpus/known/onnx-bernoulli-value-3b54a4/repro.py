@@ -1,4 +1,4 @@
-# aten.bernoulli.default on onnx: it gives values that this random operator never gives
+# aten.bernoulli.default on onnx: it gives 1, which this random operator never gives on these arguments
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
@@ -6,7 +6,7 @@ def fn(x):
     return torch.bernoulli(x)
 
 def inputs():
-    x = torch.tensor(1.0)
+    x = torch.tensor(0.0)
     return (x,)
 
 class Model(torch.nn.Module):

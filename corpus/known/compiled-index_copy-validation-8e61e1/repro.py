@@ -1,0 +1,28 @@
+# aten.index_copy_.default on compiled: it returns uint8[] = 1 where eager raises RuntimeError: index_copy_():
+# self and source expected to have the same dtype, but got (self) Byte and (source) Float
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x, index, source):
+    return x.index_copy_(0, index, source)
+
+def inputs():
+    x = torch.tensor(1, dtype=torch.uint8)
+    index = torch.tensor([0], dtype=torch.int64)
+    source = torch.tensor(1.0)
+    return x, index, source
+
+torch.set_num_threads(1)
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+
+def refuses(function, name):
+    try:
+        result = function(*inputs())
+    except Exception as error:
+        print(name, 'raises', repr(error))
+        return True
+    print(name, 'returns', result)
+    return False
+
+if refuses(fn, 'eager'):
+    assert refuses(tested, 'the backend'), 'the backend accepts a call that eager refuses'

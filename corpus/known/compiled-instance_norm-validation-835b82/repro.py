@@ -1,0 +1,27 @@
+# aten.instance_norm.default on compiled: it returns float64[1, 1, 2] = [[[0.0, 0.0]]] where eager raises
+# RuntimeError: mixed dtype (CPU): all inputs must share same datatype.
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x, weight):
+    return torch.instance_norm(x, weight, None, None, None, True, 0.1, 1e-05, False)
+
+def inputs():
+    x = torch.tensor([[[1.0, 1.0]]], dtype=torch.float64)
+    weight = torch.tensor([1.0])
+    return x, weight
+
+torch.set_num_threads(1)
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+
+def refuses(function, name):
+    try:
+        result = function(*inputs())
+    except Exception as error:
+        print(name, 'raises', repr(error))
+        return True
+    print(name, 'returns', result)
+    return False
+
+if refuses(fn, 'eager'):
+    assert refuses(tested, 'the backend'), 'the backend accepts a call that eager refuses'

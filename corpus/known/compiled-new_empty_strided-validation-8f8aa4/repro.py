@@ -1,0 +1,26 @@
+# aten.new_empty_strided.default on compiled: it returns float32[2] = [nan, nan] where eager raises
+# RuntimeError: Storage size calculation overflowed with sizes=[2] and strides=[-1]
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x):
+    return x.new_empty_strided([2], [-1])
+
+def inputs():
+    x = torch.tensor(1.0)
+    return (x,)
+
+torch.set_num_threads(1)
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+
+def refuses(function, name):
+    try:
+        result = function(*inputs())
+    except Exception as error:
+        print(name, 'raises', repr(error))
+        return True
+    print(name, 'returns', result)
+    return False
+
+if refuses(fn, 'eager'):
+    assert refuses(tested, 'the backend'), 'the backend accepts a call that eager refuses'

@@ -1,0 +1,27 @@
+# aten.smooth_l1_loss.default on compiled: it returns float32[] = 0.5 where eager raises RuntimeError:
+# smooth_l1_loss does not support negative values for beta.
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x, target):
+    return torch.ops.aten.smooth_l1_loss.default(x, target, 1, -1.0)
+
+def inputs():
+    x = torch.tensor(1.0)
+    target = torch.tensor(1.0)
+    return x, target
+
+torch.set_num_threads(1)
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+
+def refuses(function, name):
+    try:
+        result = function(*inputs())
+    except Exception as error:
+        print(name, 'raises', repr(error))
+        return True
+    print(name, 'returns', result)
+    return False
+
+if refuses(fn, 'eager'):
+    assert refuses(tested, 'the backend'), 'the backend accepts a call that eager refuses'

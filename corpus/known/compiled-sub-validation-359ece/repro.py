@@ -1,0 +1,26 @@
+# aten.sub.Scalar on compiled: it returns int64[] = 0 where eager raises NotImplementedError: Subtraction, the
+# `-` operator, with a bool tensor is not supported. If you are trying to invert a mask, use the `~` or ...
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x):
+    return torch.sub(x, 1)
+
+def inputs():
+    x = torch.tensor(True, dtype=torch.bool)
+    return (x,)
+
+torch.set_num_threads(1)
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+
+def refuses(function, name):
+    try:
+        result = function(*inputs())
+    except Exception as error:
+        print(name, 'raises', repr(error))
+        return True
+    print(name, 'returns', result)
+    return False
+
+if refuses(fn, 'eager'):
+    assert refuses(tested, 'the backend'), 'the backend accepts a call that eager refuses'

@@ -1,0 +1,17 @@
+# aten.igammac.default on eager: output is 2.19310896e-05, expected 2.19406376e-05; off by 5,249 ulps, eager
+# by 5,249, budget 23
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x, other):
+    return torch.igammac(x, other)
+
+def inputs():
+    x = torch.tensor(0.0001)
+    other = torch.tensor(1.0)
+    return x, other
+
+tested = fn
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=4.2e-11, equal_nan=True)

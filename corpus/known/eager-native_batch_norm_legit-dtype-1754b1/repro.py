@@ -1,0 +1,35 @@
+# aten._native_batch_norm_legit.no_stats on eager: under vmap, output 0 is float32, expected float16
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x, bias):
+    return torch.ops.aten._native_batch_norm_legit.no_stats(x, None, bias, True, 0.1, 1e-05)
+
+def inputs():
+    x = torch.tensor([[1.0], [2.0]], dtype=torch.float16)
+    bias = torch.tensor([1.0])
+    return x, bias
+
+torch.set_num_threads(1)
+def vmapped(op, args, kwargs, chosen, dim):
+
+    def batch(x):
+        if isinstance(x, list):
+            return [batch(item) for item in x]
+        other = x / 2 + 0.25 if x.is_floating_point() else x
+        return torch.stack([other, x, other]).movedim(0, dim)
+
+    def call(batched):
+        return op(*(batched.get(i, a) for i, a in enumerate(args)), **kwargs)
+    places = [i for i, a in enumerate(args) if torch.is_tensor(a[0] if isinstance(a, list) and a else a)]
+    out = torch.vmap(call, in_dims=dim)({i: batch(args[i]) for i in places[chosen]})
+    return out[1] if torch.is_tensor(out) else [x[1] for x in out]
+
+def under_vmap(op, *args, **kwargs):
+    return vmapped(op, args, kwargs, slice(None), 0)
+
+def tested(x, bias):
+    return under_vmap(torch.ops.aten._native_batch_norm_legit.no_stats, x, None, bias, True, 0.1, 1e-05)
+expected = fn(*inputs())[0]
+actual = tested(*inputs())[0]
+assert actual.dtype == expected.dtype, (actual.dtype, expected.dtype)

@@ -1,0 +1,21 @@
+# aten.angle.default on onnx: output is 0, expected nan
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
+from math import nan
+import torch
+
+def fn(x):
+    return torch.angle(x)
+
+def inputs():
+    x = torch.tensor(nan)
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=1.2e-38, equal_nan=True)

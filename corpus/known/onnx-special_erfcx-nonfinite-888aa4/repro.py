@@ -1,0 +1,20 @@
+# aten.special_erfcx.default on onnx: output[1] is nan, expected 0.0561409927 (2 of 2 elements are wrong)
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
+import torch
+
+def fn(x):
+    return torch.special.erfcx(x)
+
+def inputs():
+    x = torch.tensor([6.0, 10.0])
+    return (x,)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return fn(x)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, rtol=0, atol=2.2e-07, equal_nan=True)
