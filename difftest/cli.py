@@ -214,12 +214,13 @@ def accept(
     known: Path | None = _option("--known", "DIR", "Default: the first in [tool.difftest], or difftest-known."),
     link: str = _option("--link", "URL", "Where the bug is tracked.", default=""),
     cause: str = _option("--cause", "TEXT", "What is wrong. The ledger has one row for each.", default=""),
+    fixed_in: str = _option("--fixed-in", "RELEASE", "Where it is fixed. The ledger sets it apart.", default=""),
 ) -> None:
     """Make findings known, so that they no longer fail a run."""
     known = known or Path((config.load().get("known") or ["difftest-known"])[0])
     from difftest.commands.accept import accept
 
-    accept(findings, known, link, cause, streams.open_console())
+    accept(findings, known, {"link": link, "cause": cause, "fixed_in": fixed_in}, streams.open_console())
 
 
 @app.command()

@@ -112,7 +112,8 @@ def _notes(check: Check, verdict: Verdict) -> Iterator[str]:
         yield f"{narrow} could not be traced in float64, and ran as it is"
     # Holding eager to the budget takes replays, which a deep model is spared while the two are about as accurate.
     spared = deep.applies(check) and all(row.eager_ulps <= _GRAVER * (row.backend_ulps + 1) for row in verdict.accuracy)
-    if verdict and not (check.traits.is_eager or spared):
+    if verdict.status != "undecided" and not (check.traits.is_eager or spared):
         as_eager = replace(check, traits=replace(check.traits, is_eager=True), explain=False)
         if (eagers := of_outputs(as_eager, baseline.eager)) is not None and eagers.status == "fail":
-            yield f"it agrees with float64, but eager does not: in eager, {eagers.message}"
+            both = "it agrees with float64, but eager does not" if verdict else "eager is wrong here too"
+            yield f"{both}: in eager, {eagers.message}"

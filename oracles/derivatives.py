@@ -14,6 +14,7 @@ import torch
 from difftest.core import dtypes
 from difftest.core.outcome import Outcome
 from difftest.core.runtime import derivatives, tensors
+from difftest.core.text import numbers
 from difftest.core.transform import Derivative
 from difftest.core.verdict import Evidence, Verdict, fail
 from difftest.oracles import accuracy, budget, factors
@@ -247,8 +248,8 @@ class _Second:
         expected.view(-1)[wrong.index], place.view(-1)[wrong.index] = wrong.expected, True
         _, evidence = describe_failure(self._check, subject, actual, expected, place, place * 2.0)
         where = str(list(evidence.element)) if actual.numel() > 1 else ""
-        message = f"{self._check.label(subject)}{where} is {evidence.actual:.7g}, "
-        message += f"and differences of the float64 forward give {wrong.expected:.7g}"
+        ours, theirs = numbers.pair(evidence.actual, wrong.expected)
+        message = f"{self._check.label(subject)}{where} is {ours}, and differences of the float64 forward give {theirs}"
         evidence = replace(evidence, tolerance=wrong.tolerance, errors=(), differences=formula_too)
         shared = formula_too and not self._check.traits.is_eager
         notes = ("eager's own formula disagrees with the differences too",) if shared else ()

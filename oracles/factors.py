@@ -78,7 +78,7 @@ def _assess(check: Check, outcome: Outcome, factorisation: Factorisation, subjec
     at = tuple(usable.nonzero()[errors[claim].argmax()].tolist())
     message = f"for matrix {list(at)} of {name}, {claim}" if at else claim
     if math.isfinite(error):
-        message += f"; off by {error / ulp:.3g} ulps, eager by {eagers / ulp:.2g}, budget {budget / ulp:.3g}"
+        message += f"; off by {error:.2g} in relative terms, eager by {eagers:.2g}, rounding explains {budget:.2g}"
     evidence = Evidence("factors", subject.kind, subject.position, at, claim, error, budget, scale=min(error, 1.0))
     return Assessment("fail", message, evidence=evidence, accuracy=accuracy)
 

@@ -29,11 +29,13 @@ def compare(check: Check, outcome: Outcome) -> Verdict | None:
             return fail("shape", f"{label} is not a tensor", question="shape", position=index)
         if actual.shape != expected.shape:
             message = f"{label} has shape {list(actual.shape)}, expected {list(expected.shape)}"
-            return fail("shape", message, question="shape", position=index)
+            sides = {"actual": tuple(actual.shape), "expected": tuple(expected.shape)}
+            return fail("shape", message, question="shape", position=index, **sides)
         # A Python number has no dtype, and a backend that returns only tensors must choose one.
         if actual.dtype is not expected.dtype and index not in eager.numbers:
-            message = f"{label} is {dtypes.name(actual.dtype)}, expected {dtypes.name(expected.dtype)}"
-            return fail("dtype", message, question="dtype", position=index)
+            ours, theirs = dtypes.name(actual.dtype), dtypes.name(expected.dtype)
+            message = f"{label} is {ours}, expected {theirs}"
+            return fail("dtype", message, question="dtype", position=index, actual=ours, expected=theirs)
     return None
 
 

@@ -2,10 +2,14 @@
 
 import functools
 import math
+import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import torch
+
+from difftest.core import dtypes
 from difftest.core.text import literals
 from difftest.semantics.operators import STAND_IN
 from difftest.strategies.choices import Choice
@@ -15,6 +19,7 @@ from difftest.strategies.tensor.layouts import Layout
 
 Edit = Mapping[str, Any]
 _LADDER = (1, 2, 3, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 512, 1024, 2048, 4096)
+_MOST_OPTIONS = 32
 _LONG_LADDER = (4097, 8192, 8193, 16_384, 16_385, 32_768, 32_769, 65_536, 65_537, 131_072, 131_073)
 
 
@@ -156,7 +161,10 @@ def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
     for least in (2, 3, 17):
         sizes = {name: max(c.value, min(least, 3)) for name, c in choices.items() if c.kind == "size"}
         shapes = {name: c.value or (1,) for name, c in choices.items() if c.kind == "shape"}
-        yield sizes | {name: (*(max(n, 2) for n in s[:-1]), max(s[-1], least)) for name, s in shapes.items()}
+        larger = sizes | {name: (*(max(n, 2) for n in s[:-1]), max(s[-1], least)) for name, s in shapes.items()}
+        yield larger
+        if least == 3 and any(choices[name].value in dtypes.INTEGERS for name in main):
+            yield larger | dict.fromkeys(main, torch.int64)  # reducing tries no other integers than the failure's own
     for name, choice in choices.items():
         if choice.kind == "shape":
             yield {name: (2, *choice.value)}
@@ -165,6 +173,18 @@ def neighbours(choices: Mapping[str, Choice]) -> Iterator[Edit]:
         elif choice.kind in ("option", "number") and _is_argument(name):
             others = [option for option in _options(choice)[:3] if repr(option) != repr(choice.value)]
             yield from ({name: option} for option in others[:1])
+
+
+def other_arguments(choices: Mapping[str, Choice]) -> Iterator[Edit]:
+    """Edits that each give one argument another of its values."""
+    for name, choice in choices.items():
+        if choice.kind in ("option", "number") and _is_argument(name):
+            yield from ({name: option} for option in _options(choice)[:_MOST_OPTIONS])
+
+
+def half_kept(choices: Mapping[str, Choice], rng: random.Random) -> Edit:
+    """About half of the answers, and all that say what the program is, for a draw that answers the rest anew."""
+    return {name: c.value for name, c in choices.items() if c.kind in ("wiring", "example") or rng.random() < 0.5}
 
 
 def _is_argument(name: str) -> bool:

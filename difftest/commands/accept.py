@@ -1,6 +1,6 @@
 """`difftest accept`: copies findings into a folder of known ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -15,8 +15,8 @@ from difftest.engine.triage.matching import same_record
 from difftest.report.overview import count
 
 
-def accept(paths: Sequence[Path], known: Path, link: str, cause: str, console: Console) -> None:
-    """Everything is read before anything is written, so that a mistake changes nothing."""
+def accept(paths: Sequence[Path], known: Path, standing: Mapping[str, str], console: Console) -> None:
+    """Sets the fields of `standing` that are not empty. All is read first, so that a mistake changes nothing."""
     if known.exists() and not known.is_dir():
         raise UsageError(f"{known} is a file; --known takes a folder")
     if (known / report_file.FILE).exists():
@@ -35,7 +35,7 @@ def accept(paths: Sequence[Path], known: Path, link: str, cause: str, console: C
                 refused.append(_refusal(finding))
     if refused and not chosen:
         raise UsageError(refused[0])
-    changes = {name: text for name, text in (("link", link), ("cause", cause)) if text}
+    changes = {name: text for name, text in standing.items() if text}
     held = {file: finding_files.load(file) for file in (finding_files.files_in(known) if known.exists() else ())}
     with writing_to(known):
         for file, finding in chosen.items():

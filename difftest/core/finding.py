@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from difftest.core import ranks
 from difftest.core.case import PROGRAMS, Case, Values
 from difftest.core.fingerprint import Fingerprint, Symptom, device_type
+from difftest.core.ranks import Rank
 from difftest.core.runtime import tensors
-from difftest.core.triggers import HUGE, TINY, Features, Trigger, irreducible
+from difftest.core.triggers import Features, Trigger, irreducible
 from difftest.core.verdict import VALIDATION, Verdict
 
 # In the stored format, this starts the cause of a known finding that is no bug.
@@ -58,6 +60,14 @@ class Observation:
 
 
 @dataclass(frozen=True, slots=True)
+class Example:
+    """A failure in words, to be shown beside a finding's smallest case because users are likelier to meet it."""
+
+    title: str
+    lines: tuple[str, ...]  # its calls, its inputs and what is wrong
+
+
+@dataclass(frozen=True, slots=True)
 class Analysis:
     """What further runs have shown about a failure. `triage.investigation` fills it in, step by step."""
 
@@ -67,6 +77,10 @@ class Analysis:
     reduced: bool = False
     triggers: tuple[Trigger, ...] | None = None  # None until they have been learnt
     models: int | None = None  # how many of the corpus' models make a call that meets the triggers
+    tested_rank: Rank | None = None  # None until its neighbours have been run
+    example: Example | None = None  # which earns it that rank, if its smallest case does not
+    public_calls: tuple[str, ...] = ()  # its calls as people write them, unless they were seen to pass so
+    ablation: tuple[tuple[str, str], ...] = ()  # each backend with a layer switched off, and what came of it
     blame: str = ""  # the layer of the backend that is at fault
     site: str = ""  # the kernel, rewrite or line within that layer
     files: dict[str, bytes] = field(default_factory=dict)  # the reproducer's files, by name
@@ -80,6 +94,7 @@ class Standing:
     known: bool = False
     link: str = ""
     cause: str = ""  # in words, from whoever accepted it; findings that share a cause are one bug
+    fixed_in: str = ""  # the release in which its case passes, from whoever accepted it
     seconds_to_find: float = 0.0
     hits: int = 1
     duplicates: list[str] = field(default_factory=list)  # the ids of the findings that were merged into it
@@ -153,34 +168,31 @@ class Finding:
         return any(fingerprint.explains(theirs, other.observed.features) for fingerprint in self.fingerprints)
 
     @property
-    def severity(self) -> str:
-        if self.kind == VALIDATION:
-            return f"{'fatal' if self.observed.verdict.fatal else 'silent'}, on invalid calls"
-        noise = {"error": "loud", "crash": "fatal", "hang": "fatal"}.get(self.kind, "silent")
-        return f"{noise}, on {'unusual' if unusual(self.observed.features) else 'ordinary'} inputs"
+    def rank(self) -> Rank:
+        seen = self.observed
+        return self.analysis.tested_rank or ranks.of_failure(seen.verdict, seen.features, seen.case)
 
-    def rank(self) -> tuple[Any, ...]:
-        """Silent wrong results on ordinary inputs first, then loud refusals of exotic ones, and lost checks last."""
+    @property
+    def severity(self) -> str:
+        seen = self.observed
+        if self.kind == VALIDATION:
+            return f"{'fatal' if seen.verdict.fatal else 'silent'}, on invalid calls"
+        noise = {"error": "loud", "crash": "fatal", "hang": "fatal"}.get(self.kind, "silent")
+        unusual = self.rank >= Rank.EDGE and ranks.at_an_edge(seen.verdict, seen.features, seen.case)
+        return f"{noise}, on {'unusual' if unusual or self.rank is Rank.EDGE else 'ordinary'} inputs"
+
+    def order(self) -> tuple[Any, ...]:
+        """New findings first, by rank. In the last rank, crashes come first and lost checks last."""
         return (
             self.standing.known,
             self.analysis.flaky,
-            *urgency(self.observed.verdict, self.observed.features),
+            self.rank,
+            not self.observed.verdict.fatal,
+            self.kind == VALIDATION,
             not self.analysis.reduced,
             -(self.analysis.models or 0),
             self.id,
         )
-
-
-def unusual(features: Features) -> bool:
-    flags = ("a NaN", "an infinity", "an empty input", "overlapping layout")
-    extreme = float(features.get("largest magnitude", 1)) > HUGE or float(features.get("smallest magnitude", 1)) < TINY
-    return (
-        extreme or any(features.get(name) for name in flags) or str(features["dtype"]).startswith(("complex", "float8"))
-    )
-
-
-def urgency(verdict: Verdict, features: Features) -> tuple[bool, ...]:
-    return verdict.kind == VALIDATION, verdict.kind == "error", unusual(features), verdict.kind in ("dtype", "alias")
 
 
 def new_id(backend: str, stem: str, kind: str, case: Case) -> str:

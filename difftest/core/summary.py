@@ -111,7 +111,7 @@ class Summary:
     exposed: list[Exposed] | None = None  # None unless the campaign was on the user's own corpus, or on named models
 
     def ranked(self) -> list[Finding]:
-        return sorted(self.findings.values(), key=Finding.rank)
+        return sorted(self.findings.values(), key=Finding.order)
 
     @property
     def new(self) -> list[Finding]:

@@ -1,18 +1,23 @@
 """Triggers: what a check must be like for one cause to make it fail."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from difftest.core import dtypes
 from difftest.core.strides import LAYOUTS
 
 # What a check is like. Stored findings name features, so a feature never changes its name or meaning.
 Features = Mapping[str, str | bool | float]
 REFUSED = "a call that eager refuses"  # the one trigger of a `validation` finding
 _WORDS = {"broadcasting": "inputs of different sizes", "argument dtype": "the dtype argument"}
-_MOST_DTYPES = 5  # where more than these fail, it is shorter and safer to name those that pass
+_CLASSES = {"positive": "2 or more", "None": "not given"}  # of an argument
+_GROUPS = {"floats": dtypes.FLOATS, "integers": dtypes.INTEGERS, "complex": dtypes.COMPLEX}
+# A trigger that no neighbour of the smallest case called for must explain this many passes.
+_FEWEST_EXPLAINED = 3
 # Magnitudes beyond these are unusual. A failure that needs one is not met before `_LARGE` or its inverse.
-HUGE, TINY, _LARGE = 1e6, 1e-12, 64.0
+_HUGE, _TINY, _LARGE = 1e6, 1e-12, 64.0
 _SIGNATURE_FLAGS = (
     "a formula",
     "an earlier call",
@@ -55,10 +60,25 @@ class Trigger:
             return name if first == (self.test == "in") else f"no {name.removeprefix('an ').removeprefix('a ')}"
         if self.test in (">=", "<="):
             return f"{name} {first:.3g} or {'more' if self.test == '>=' else 'less'}"
-        listed = " or ".join(map(str, self.values))
-        if self.feature == "dtype" and self.test == "in":
-            return f"{listed} only"
-        return f"{name} {'is' if self.test == 'in' else 'is not'} {listed}"
+        if self.feature == "dtype":
+            listed = " or ".join(_grouped(self.values))
+            return f"{listed} only" if self.test == "in" else f"a dtype other than {listed}"
+        if self.test == "in":
+            return f"{name} is {' or '.join(_CLASSES.get(str(value), str(value)) for value in self.values)}"
+        if self.values in (("None",), ("True",), ("False",)):
+            return f"{name} is {'given' if first == 'None' else first == 'False'}"
+        return f"{name} other than {' or '.join(map(str, self.values))}"
+
+
+def _grouped(names: Sequence[object]) -> list[str]:
+    """Dtypes in their usual order, with each whole group under one word."""
+    words = {dtypes.name(dtype): dtypes.name(dtype) for dtype in dtypes.ALL}
+    for word, group in _GROUPS.items():
+        members = [dtypes.name(dtype) for dtype in group]
+        words |= dict.fromkeys(members, word) if set(members) <= set(names) else {}
+    return list(
+        dict.fromkeys([*(words[name] for name in words if name in names), *(str(n) for n in names if n not in words)])
+    )
 
 
 def all_hold(triggers: Iterable[Trigger], features: Features) -> bool:
@@ -80,9 +100,9 @@ def irreducible(reduced: Features, learnt: Sequence[Trigger], values: bool) -> t
     found = [Trigger(name, "in", (True,)) for name in flags if reduced.get(name)]
     found += [Trigger("dtype", "in", group) for group in _DTYPE_GROUPS if reduced.get("dtype") in group]
     found += [Trigger(name, "in", _NOT_FINITE) for name, value in reduced.items() if value in _NOT_FINITE]
-    if values and float(reduced.get("largest magnitude", 1)) > HUGE:
+    if values and float(reduced.get("largest magnitude", 1)) > _HUGE:
         found.append(Trigger("largest magnitude", ">=", (_LARGE,)))
-    if values and float(reduced.get("smallest magnitude", 1)) < TINY:
+    if values and float(reduced.get("smallest magnitude", 1)) < _TINY:
         found.append(Trigger("smallest magnitude", "<=", (1 / _LARGE,)))
     stated = {(trigger.feature, trigger.test) for trigger in learnt}
     if ("a NaN or infinity", "in") in stated:  # either was seen to fail
@@ -91,7 +111,13 @@ def irreducible(reduced: Features, learnt: Sequence[Trigger], values: bool) -> t
 
 
 def describe(triggers: Sequence[Trigger]) -> str:
-    return "; ".join(map(str, triggers)) or "every call that was tried"
+    bounds = {(trigger.feature, trigger.test): trigger.values[0] for trigger in triggers}
+    phrases = []
+    for trigger in triggers:
+        low, high = (bounds.get((trigger.feature, test)) for test in (">=", "<="))
+        between = f"{trigger.feature} {low:.3g} to {high:.3g}" if low is not None and high is not None else ""
+        phrases.append(f"{trigger.feature} {low:.3g}" if between and low == high else between or str(trigger))
+    return "; ".join(dict.fromkeys(phrases)) or "every call that was tried"
 
 
 def learn(failing: Sequence[Features], passing: Iterable[Features]) -> tuple[Trigger, ...]:
@@ -115,6 +141,33 @@ def learn(failing: Sequence[Features], passing: Iterable[Features]) -> tuple[Tri
     return tuple(found.values())
 
 
+def tightened(learnt: Sequence[Trigger], failing: Sequence[Features], passing: Sequence[Features]) -> list[Trigger]:
+    """Adds the triggers that each explain several of the passes which `learnt` would have fail."""
+    found = list(learnt)
+    while True:
+        left = [features for features in passing if none_broken(found, features)]
+        separating = (
+            _separating(name, value, [failed[name] for failed in failing if name in failed])
+            for features in left
+            for name, value in features.items()
+        )
+        best = Counter(filter(None, separating)).most_common(1)
+        if not best or best[0][1] < _FEWEST_EXPLAINED:
+            return found
+        found.append(best[0][0])
+
+
+def positive(learnt: Sequence[Trigger], failing: Sequence[Features]) -> tuple[Trigger, ...]:
+    """Names the classes of an argument that fail, unless only one was seen to pass and several fail."""
+    passed = Counter(trigger.feature for trigger in learnt if trigger.test == "not in" for _ in trigger.values)
+    found = []
+    for trigger in learnt:
+        failed = tuple(dict.fromkeys(features[trigger.feature] for features in failing if trigger.feature in features))
+        one_exception = passed[trigger.feature] == 1 and (len(failed) > 1 or trigger.values == ("None",))
+        found.append(trigger if trigger.test != "not in" or one_exception else Trigger(trigger.feature, "in", failed))
+    return tuple(dict.fromkeys(found))
+
+
 def join(ours: Sequence[Trigger], theirs: Sequence[Trigger]) -> tuple[Trigger, ...]:
     """The most that both say: whatever meets either meets these."""
     found = []
@@ -135,7 +188,7 @@ def join(ours: Sequence[Trigger], theirs: Sequence[Trigger]) -> tuple[Trigger, .
 def _separating(name: str, passed: str | bool | float, failed: Sequence[str | bool | float]) -> Trigger | None:
     if not failed or passed in failed:
         return None
-    if isinstance(passed, bool) or (name == "dtype" and len(set(failed)) <= _MOST_DTYPES):
+    if isinstance(passed, bool) or name == "dtype":
         return Trigger(name, "in", tuple(dict.fromkeys(failed)))
     if isinstance(passed, str):
         return Trigger(name, "not in", (passed,))

@@ -3,13 +3,12 @@
 from collections import Counter
 from typing import Any
 
-from difftest.core import triggers
 from difftest.core.case import PROGRAMS
 from difftest.core.finding import Finding
 from difftest.core.summary import BackendInfo, Exposed, Rewrite, Summary, Tally, excused_share
 from difftest.core.text.printable import excerpt
 from difftest.core.verdict import STATUSES
-from difftest.repro import description, reproducer
+from difftest.repro import description, reproducer, titles
 
 FORMAT_VERSION = 1
 # The key under which a row counts each status.
@@ -94,12 +93,15 @@ def _finding_row(finding: Finding) -> dict[str, Any]:
         "also": standing.also,
         "confirmed": analysis.confirmed,
         "flaky": analysis.flaky,
+        "title": titles.of(finding),
+        "rank": int(finding.rank),
+        "everyday": list(analysis.example.lines if analysis.example else ()),
         "severity": finding.severity,
         "message": verdict.message,
         "details": "\n".join(excerpt(verdict.details, 200, width=1000)),
         "call": description.calls(finding),
         "inputs": description.inputs(finding),
-        "triggers": None if analysis.triggers is None else triggers.describe(analysis.triggers),
+        "triggers": description.when(finding),
         "blame": analysis.blame,
         "site": analysis.site,
         "models": analysis.models,

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
-from difftest.core import triggers
 from difftest.core.case import Case
 from difftest.core.finding import Finding
+from difftest.core.ranks import Rank
 from difftest.core.text import source
-from difftest.core.text.printable import excerpt, printable, printable_line
-from difftest.repro import description, reproducer, tensor_text
+from difftest.core.text.printable import excerpt, printable
+from difftest.repro import description, reproducer, tensor_text, titles
 
 _MOST_DETAIL_LINES = 16  # issue.md has them all
 
@@ -31,10 +31,12 @@ def details(finding: Finding, folder: Path | None) -> list[tuple[str, str]]:
     rows = [("call", line) for line in description.calls(finding)]
     rows += [("input", line) for line in description.inputs(finding)]
     rows.append(("wrong", verdict.message))
+    rows += [("everyday", line) for line in (analysis.example.lines if analysis.example else ())]
     rows += [("details", line) for line in excerpt(verdict.details, _MOST_DETAIL_LINES)]
-    if analysis.triggers is not None:
+    rows.append(("rank", f"{finding.rank} of {len(Rank)}: {finding.rank.words}"))
+    if when := description.when(finding):
         reach = f" (calls like it in {analysis.models} of the corpus' models)" if analysis.models else ""
-        rows.append(("triggers", triggers.describe(analysis.triggers) + reach))
+        rows.append(("triggers", when + reach))
     blame = f"{analysis.blame}: {analysis.site}" if analysis.blame and analysis.site else analysis.blame
     facts = {"blame": blame, "link": standing.link, "cause": standing.cause, "also": ", ".join(standing.also)}
     rows += [(label, fact) for label, fact in facts.items() if fact]
@@ -46,8 +48,8 @@ def details(finding: Finding, folder: Path | None) -> list[tuple[str, str]]:
 
 
 def title(finding: Finding) -> str:
-    what = ", ".join([finding.kind, *description.tags(finding)])
-    return printable_line(f"{', '.join(finding.observed.ops)} on {finding.backend}: {what}")
+    tags = ", ".join(description.tags(finding))
+    return f"{titles.of(finding)} ({tags})" if tags else titles.of(finding)
 
 
 def text(finding: Finding, folder: Path | None) -> str:

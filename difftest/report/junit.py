@@ -42,6 +42,12 @@ def render(report: Report) -> str:
 
 def _details(row: Row) -> str:
     facts = {"triggers": row["triggers"], "blame": row["blame"], "reproducer": row["reproducer"]}
-    lines = [f"{row['id']} ({row['kind']})", *row["call"], *row["inputs"], row["message"]]
+    lines = [
+        row["title"],
+        f"{row['id']} ({row['kind']}, rank {row['rank']})",
+        *row["call"],
+        *row["inputs"],
+        row["message"],
+    ]
     lines += row.get("details", "").splitlines()
     return "\n".join([*lines, *(f"{name}: {fact}" for name, fact in facts.items() if fact)])

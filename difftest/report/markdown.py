@@ -21,8 +21,8 @@ def render(report: Report) -> str:
         lines += [f"Tolerances: {code(tolerances)}", ""]
     lines += _table(
         "New",
-        ("finding", "operator", "what is wrong", "triggers", "blame"),
-        [(row["id"], ", ".join(row["ops"]), row["message"], row["triggers"] or "", row["blame"]) for row in new],
+        ("rank", "what is wrong", "triggers", "blame", "finding"),
+        [(row["rank"], row["title"], row["triggers"] or "", row["blame"], row["id"]) for row in new],
     )
     if (exposed := report.get("exposed")) is not None:
         lines += [overview.exposure(exposed, [row["id"] for row in report["findings"]]), ""]

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from difftest.core.ranks import Rank
 from difftest.report import charts, data, overview
 from difftest.report.overview import Report, Row
 from difftest.repro import description
@@ -35,6 +36,7 @@ def render(report: Report, folder: Path) -> str:
         report=report,
         overview=overview,
         charts=charts,
+        ranks={int(rank): rank.words for rank in Rank},
         tags=description.analysis_tags,
         columns=data.COLUMNS,
         findings=[dict(row, script=_script(folder, row)) for row in report["findings"]],

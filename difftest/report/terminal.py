@@ -13,6 +13,7 @@ from rich.text import Text
 
 from difftest.core.case import PROGRAMS
 from difftest.core.finding import Finding
+from difftest.core.ranks import Rank
 from difftest.core.summary import (
     COULD_NOT_JUDGE,
     HANDED_TO_ATEN,
@@ -32,6 +33,7 @@ from difftest.core.tolerances import Tolerances
 from difftest.core.verdict import STATUSES, percent
 from difftest.report import data, findings, gaps, overview
 from difftest.report.overview import count
+from difftest.repro import titles
 
 # The first findings are shown in full, the next get a line each, and the rest are only counted.
 _MOST_IN_FULL = 10
@@ -55,7 +57,7 @@ class Terminal:
         if isinstance(event, Progress):
             self._progress(event)
         elif isinstance(event, Found) and event.first and not event.finding.standing.known:
-            line = Text.assemble(("found ", "bold red"), event.finding.id, (_message(event.finding), "dim"))
+            line = Text.assemble(("found ", "bold red"), titles.of(event.finding), (f"  {event.finding.id}", "dim"))
             self._console.print(line, no_wrap=True, overflow="ellipsis", soft_wrap=not self._console.is_terminal)
         elif isinstance(event, Finished):
             self.close()
@@ -77,10 +79,6 @@ class Terminal:
         self._live.start()
         activity = Text(event.activity, "dim", no_wrap=True)
         self._live.update(Group(Text(), _table(summary, by_operator=False), bar, activity), refresh=True)
-
-
-def _message(finding: Finding) -> str:
-    return f"  {printable_line(finding.observed.verdict.message)}"
 
 
 def _clock(seconds: float) -> str:
@@ -126,7 +124,8 @@ def show(summary: Summary, console: Console, folder: Path) -> None:
     for finding in new[:_MOST_IN_FULL]:
         show_finding(finding, console, folder / "findings" / finding.id)
     for finding in new[_MOST_IN_FULL:][:_MOST_IN_BRIEF]:
-        console.print(Text.assemble((finding.id, "red"), _message(finding)), no_wrap=True, overflow="ellipsis")
+        brief = Text.assemble((f"rank {finding.rank} ", "dim"), (findings.title(finding), "red"))
+        console.print(brief, no_wrap=True, overflow="ellipsis", soft_wrap=not console.is_terminal)
     if len(new) > _MOST_IN_FULL:
         more = len(new) - _MOST_IN_FULL - _MOST_IN_BRIEF
         console.print(f"and {more} more\n" if more > 0 else "")
@@ -140,7 +139,9 @@ def show(summary: Summary, console: Console, folder: Path) -> None:
     for name in summary.fixed:
         console.print(Text.assemble(("fixed ", "bold green"), name), soft_wrap=True)
     others = {"known": len(summary.findings) - len(new), "fixed": len(summary.fixed)}
-    verdict = count(len(new), "new finding") + "".join(f", {n} {word}" for word, n in others.items() if n)
+    first = sum(finding.rank is Rank.EVERYDAY for finding in new)
+    verdict = count(len(new), "new finding") + (f" ({first} of the first rank)" if first else "")
+    verdict += "".join(f", {n} {word}" for word, n in others.items() if n)
     unsure = summary.silent_backends() or summary.problems or summary.stopped
     style = "bold red" if new or unsure or summary.no_longer_judged else "bold green"
     console.print(Text.assemble((verdict, style), f" in {_clock(summary.seconds)}. Report: {folder}"), soft_wrap=True)

@@ -1,6 +1,7 @@
 """The last lines of a reproducer: one comparison for each question that an oracle asks."""
 
 import decimal
+import math
 
 import torch
 
@@ -8,10 +9,19 @@ from difftest.core import dtypes
 from difftest.core.finding import Finding
 from difftest.core.runtime import forms
 from difftest.core.user_code import loading
-from difftest.core.verdict import VALIDATION
+from difftest.core.verdict import VALIDATION, Evidence
 from difftest.repro import factors
 from difftest.repro.sides import Reference, Sides
 
+PYTORCH = "pytorch/pytorch"  # the tracker that asks fuzzers for default tolerances
+# Those of `torch.testing.assert_close`, as rtol and atol. For integers they are zero.
+_DEFAULTS = {
+    torch.float16: (1e-3, 1e-5),
+    torch.bfloat16: (1.6e-2, 1e-5),
+    torch.float32: (1.3e-6, 1e-5),
+    torch.float64: (1e-7, 1e-7),
+}
+_BUDGET_OVER_ERROR = 4  # a budget is a bound, and mostly more than this many times an honest error
 _EXACTLY = "rtol=0, atol=0, equal_nan=True"
 # For the questions that compare one property of the two sides, how a script reads that property.
 _PROPERTIES = {"shape": "shape", "dtype": "dtype", "strides": "stride()", "signs": "signbit().tolist()"}
@@ -25,7 +35,7 @@ def write(finding: Finding, sides: Sides, reference: Reference) -> list[str]:
         return _refusal(sides)
     match evidence.question:
         case "close":
-            return _close(sides, reference)
+            return _close(sides, reference, finding.observed.setup.get("tracker") == PYTORCH)
         case "factors":
             return factors.write(sides)
         case "equal":
@@ -96,7 +106,7 @@ def write(finding: Finding, sides: Sides, reference: Reference) -> list[str]:
     raise KeyError(evidence.question)
 
 
-def _close(sides: Sides, reference: Reference) -> list[str]:
+def _close(sides: Sides, reference: Reference, for_pytorch: bool) -> list[str]:
     """Compares the whole tensor if one tolerance serves every element, and otherwise only the worst element."""
     evidence, eager = sides.evidence, sides.facts.eager
     assert eager is not None
@@ -118,8 +128,21 @@ def _close(sides: Sides, reference: Reference) -> list[str]:
         exact = torch.float64 if dtype.is_floating_point else torch.int64
         value, expected = f"torch.tensor({evidence.expected!r}, dtype={exact}).to({dtype})", "expected"
         lines.append(f"expected = {value}  # worked out in float64")
-    options = f"rtol=0, atol={_rounded_up(tolerance)}" + (", equal_nan=True" if dtypes.inexact(eager.dtype) else "")
-    return [*lines, f"torch.testing.assert_close({side.format('actual')}, {expected}, {options})"]
+    arguments = [side.format("actual"), expected]
+    if not (for_pytorch and _defaults_serve(evidence, eager.dtype, tolerance)):
+        arguments += ["rtol=0", f"atol={_rounded_up(tolerance)}"]
+    if dtypes.inexact(eager.dtype):
+        arguments.append("equal_nan=True")
+    return [*lines, f"torch.testing.assert_close({', '.join(arguments)})"]
+
+
+def _defaults_serve(evidence: Evidence, dtype: torch.dtype, budget: float) -> bool:
+    """Whether the default tolerances of `assert_close` fail the wrong value, and would pass an honest one."""
+    if not dtypes.inexact(dtype) or dtype.to_real() not in _DEFAULTS:
+        return not (budget or dtypes.inexact(dtype))
+    rtol, atol = _DEFAULTS[dtype.to_real()]
+    allowed = atol + rtol * (abs(evidence.expected) if math.isfinite(evidence.expected) else 0)
+    return not abs(evidence.actual - evidence.expected) <= 2 * allowed and budget <= _BUDGET_OVER_ERROR * allowed
 
 
 def _rounded_up(tolerance: float) -> str:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from difftest.core import dtypes
+from difftest.core import dtypes, triggers
 from difftest.core.case import Case
 from difftest.core.context import code
 from difftest.core.finding import Finding
@@ -12,12 +12,16 @@ from difftest.repro import tensor_text
 
 
 def calls(finding: Finding) -> list[str]:
+    return list(finding.analysis.public_calls) or written(finding, source.spell)
+
+
+def written(finding: Finding, speller: source.Speller) -> list[str]:
     if (case := finding.observed.case) is None:
         return list(finding.observed.ops)
     # The fault may lie in the arithmetic that gives a number, so that is shown in place of the number.
-    case = dataclasses.replace(case, transform=None)
-    lines, _ = code.body(case if case.symbolic else case.at(-1), finding.observed.setup.get("device", "cpu"))
-    lines = [line.replace("torch.ops.", "") for line in lines]
+    case, device = dataclasses.replace(case, transform=None), finding.observed.setup.get("device", "cpu")
+    lines, _ = code.body(case if case.symbolic else case.at(-1), device, speller)
+    lines = [line.replace("torch.ops.", "").replace("torch.nn.functional.", "F.") for line in lines]
     return [lines[0].partition(" = ")[2]] if len(lines) == 1 else lines
 
 
@@ -58,6 +62,12 @@ def _context(case: Case) -> Iterator[str]:
     if context.change:
         *earlier, last = code.held(case, context.change)
         yield f"{context.change.holder} holds {last}, after a call with {' and one with '.join(earlier)}"
+
+
+def when(finding: Finding) -> str | None:
+    """Its triggers, with whatever else the reducer could not take away. None until they are learnt."""
+    conditions = finding.fingerprint.conditions
+    return None if conditions is None else triggers.describe(conditions)
 
 
 def tags(finding: Finding) -> list[str]:

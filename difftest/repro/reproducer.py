@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 
@@ -11,7 +11,7 @@ from difftest.core.context import code, draws
 from difftest.core.finding import Finding
 from difftest.core.fingerprint import device_type
 from difftest.core.runtime import precision
-from difftest.core.text import literals, public_names, source
+from difftest.core.text import literals, source
 from difftest.core.user_code import loading
 from difftest.repro import comparisons, tensor_text
 from difftest.repro.sides import Facts, Sides, Style
@@ -20,6 +20,7 @@ from difftest.semantics import custom_operators, own_operators
 
 SCRIPT = "repro.py"
 INTERPRETED = "repro_interpreted.py"  # beside it, where `SCRIPT` needs a device that the backend only imitates
+EVERYDAY = "repro_everyday.py"  # beside it, for the example that earns a finding its rank
 _DIRTY = "ctypes.CDLL(None).mallopt(-6, 1)  # glibc now fills new memory with garbage"
 
 
@@ -33,7 +34,7 @@ def write(finding: Finding, facts: Facts, style: Style, imports: Sequence[str], 
 
     def spell(call: Call, arguments: list[str]) -> str:
         if not isinstance(call.target, Function):
-            return public_names.spell(call, arguments, style.spelling or {})
+            return style.spell(call, arguments)
         lines, name = loading.script_for(call.target.callable)
         needed.extend(lines)
         return f"{name}({', '.join(arguments)})"
@@ -72,6 +73,12 @@ def write(finding: Finding, facts: Facts, style: Style, imports: Sequence[str], 
     return {SCRIPT: f"{head}\n\n{text}\n".encode(), **files}
 
 
+def as_everyday(files: Mapping[str, bytes]) -> Files:
+    """Of another finding's files, the script for its example under the name `EVERYDAY`, if it needs no data files."""
+    script = files.get(EVERYDAY) or files.get(SCRIPT)
+    return {EVERYDAY: script} if script and not tensor_text.data_files(script, files) else {}
+
+
 def _is_future(line: str) -> bool:
     """An excerpt of the user's file may bring a `__future__` import, which must come first in the script."""
     return line.startswith("from __future__ ")
@@ -80,7 +87,7 @@ def _is_future(line: str) -> bool:
 def _heading(finding: Finding) -> list[str]:
     found = finding.observed.environment
     versions = ", ".join(f"{name} {found[name]}" for name in ("torch", "onnxscript", "onnxruntime") if name in found)
-    what = f"{', '.join(finding.observed.ops)} on {finding.backend}: {finding.observed.verdict.message}"
+    what = f"On {finding.backend}, {finding.observed.verdict.message}"
     lines = textwrap.wrap(what, 108, max_lines=2, placeholder=" ...")
     lines.append(f"Seen with {versions} on {found.get('gpu') or found.get('vector_width', 'a CPU')}.")
     if finding.observed.sample.users:

@@ -7,8 +7,8 @@ import logging
 import math
 import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +22,11 @@ from difftest.core.finding import Finding
 from difftest.core.runtime import accelerators, tensors, upstreams, watch
 from difftest.core.runtime.watch import Watch
 from difftest.core.text import public_names
+from difftest.core.text.source import Speller
 from difftest.core.tolerances import Tolerances
 from difftest.core.user_code import excerpts, loading
 from difftest.core.verdict import FATAL, VALIDATION, Evidence
-from difftest.repro import differences, reproducer
+from difftest.repro import description, differences, public_calls, reproducer
 from difftest.repro.sides import Facts, Reference, Sides, Style
 from difftest.semantics import baseline, declarations, exactness, factorisations, operators, relations, validity
 from difftest.semantics.baseline import Subject
@@ -37,10 +38,18 @@ _NOT_TRIED = f"{reproducer.SCRIPT} is for {{}} and was not tried; {reproducer.IN
 _DID_NOT_FAIL = "the script did not fail when it was tried; `difftest replay` still shows the failure"
 
 
-def choose(
-    finding: Finding, backend: Backend, device: torch.device, tolerances: Tolerances, run: bool
-) -> tuple[dict[str, bytes], str]:
-    """The reproducer's files, and a caveat if there are none or the script passed. `run` allows trying scripts."""
+@dataclass(frozen=True, slots=True)
+class Reproducer:
+    """What `choose` gives to triage."""
+
+    files: dict[str, bytes]
+    caveat: str  # why there are no files, or that the script passed
+    calls: tuple[str, ...]  # as people write them, unless they were seen to pass so
+    public: bool  # whether a user gets the wrong result from public functions
+
+
+def choose(finding: Finding, backend: Backend, device: torch.device, tolerances: Tolerances, run: bool) -> Reproducer:
+    """`run` allows trying scripts."""
     case, sample, evidence = finding.observed.case, finding.observed.sample, finding.observed.verdict.evidence
     assert case is not None
     traits, static = backend.traits, case.at(-1)
@@ -60,6 +69,12 @@ def choose(
         if evidence.question == "close":
             facts.eager = Subject(evidence.subject, evidence.position).of(eager, sample.values)
         styles = list(_styles(finding, static, facts, where))
+
+    def chosen(files: dict[str, bytes], caveat: str, style: Style) -> Reproducer:
+        calls = description.written(finding, style.spell) if style.spelling else ()
+        # The author of a kernel for an internal operator is its user.
+        return Reproducer(files, caveat, tuple(calls), backend.operators() is not None or _is_public(finding, style))
+
     tested = backend.related(relations.RELATIONS[evidence.relation]) if evidence.relation else backend
     assert tested is not None
     try:
@@ -77,16 +92,32 @@ def choose(
                 files[tried] = files[reproducer.SCRIPT]
                 files.update(reproducer.write(finding, there, style, script.imports, script.lines))
     except loading.NotImportable as error:
-        return {}, f"there is no reproducer, because {error}"
+        return chosen({}, f"there is no reproducer, because {error}", styles[0])
     # An operator cannot be defined twice, so a script that defines one is not tried in this process.
     defines = excerpts.Source(ast.parse(written[0][reproducer.SCRIPT]), main=True).defines_operators()
     if not run or finding.observed.verdict.fatal or case.own or defines:
         # The spelling that users write is offered only once it has been seen to fail.
-        return next(files for files, style in zip(written, styles, strict=True) if style.spelling is None), caveat
-    for files in written[:_MOST_RUNS]:
+        plain = next(files for files, style in zip(written, styles, strict=True) if not style.spelling)
+        return chosen(plain, caveat, styles[0])
+    for files, style in zip(written[:_MOST_RUNS], styles, strict=False):
         if _fails(backend, files, finding, tried):
-            return files, caveat
-    return written[-1], caveat if finding.analysis.flaky else _DID_NOT_FAIL
+            return chosen(files, caveat, style)
+    return chosen(written[-1], caveat if finding.analysis.flaky else _DID_NOT_FAIL, styles[-1])
+
+
+def _is_public(finding: Finding, style: Style) -> bool:
+    case, evidence = finding.observed.case, finding.observed.verdict.evidence
+    assert case is not None
+    if case.own or case.context.in_source or evidence.relation:  # these are written as a user would already
+        return True
+    # Autograd calls the backward operators for the user.
+    ops = [op for op in case.ops if op.startswith("aten.") and "_backward" not in op]
+    if len(case.calls) == len(ops) == 1 and evidence.subject == "output" and evidence.position and not case.transform:
+        # `torch.native_layer_norm` and its like can be called, but only their first result reaches a user.
+        functions = [function for _, function in public_names.candidates(ops[0])]
+        if functions and not any(function.__doc__ for function in functions):
+            return False
+    return set(ops) <= set(style.spelling)
 
 
 def attachments(finding: Finding, backend: Backend, device: torch.device) -> dict[str, bytes]:
@@ -116,13 +147,13 @@ def _styles(finding: Finding, static: Case, facts: Facts, device: torch.device) 
     poisoned = (finding.kind == "memory" and not reported) or _may_be_poison(finding, static)
     if not evidence.relation and (names := _spellings(static, finding, device)):
         yield Style(names, reference, poisoned)
-    yield Style(None, reference, poisoned)
+    yield Style({}, reference, poisoned)
     if evidence.question != "close":
         return
     if reference != "literal":  # the script may run on another torch, whose reference is wrong too
-        yield Style(None, "literal", poisoned)
+        yield Style({}, "literal", poisoned)
     if not poisoned:
-        yield Style(None, reference, poisoned=True)
+        yield Style({}, reference, poisoned=True)
 
 
 def _may_be_poison(finding: Finding, static: Case) -> bool:
@@ -169,8 +200,8 @@ def _is_expected(tensor: torch.Tensor, evidence: Evidence) -> bool:
     return bool(torch.isclose(found.double(), wanted.double(), 0, evidence.tolerance / 8, equal_nan=True))
 
 
-def _spellings(static: Case, finding: Finding, device: torch.device) -> dict[str, str]:
-    """For each operator, a public name under which eager gives the very same outputs, or the same error."""
+def _spellings(static: Case, finding: Finding, device: torch.device) -> Mapping[str, Speller]:
+    """For each operator, a public spelling in which eager gives the very same outputs, or the same error."""
 
     def outputs(instead: dict[Any, Any]) -> list[torch.Tensor | None]:
         seen = Watch(static, finding.observed.sample.values, device)
@@ -181,19 +212,22 @@ def _spellings(static: Case, finding: Finding, device: torch.device) -> dict[str
     def refusal(instead: dict[Any, Any]) -> str:
         return repr(attempt(outputs, instead))
 
-    found: dict[str, str] = {}
-    for op in () if static.own or static.context.in_source else static.ops:
-        for name, callee in public_names.candidates(op) if op.startswith("aten.") else ():
+    def agrees(instead: dict[Any, Any]) -> bool:
+        if finding.kind == VALIDATION:
+            return refusal(instead) == refusal({})
+        pairs = zip(outputs(instead), outputs({}), strict=True)
+        return all(a is b or (a is not None and b is not None and tensors.same_bits(a, b)) for a, b in pairs)
+
+    found: dict[str, Speller] = {}
+    for op in () if static.own or static.context.in_source else dict.fromkeys(static.ops):
+        for speller in public_calls.spellers(op):
             try:
-                if finding.kind == VALIDATION:
-                    if refusal({op: callee}) == refusal({}):
-                        found.setdefault(op, name)
-                    continue
-                pairs = zip(outputs({op: callee}), outputs({}), strict=True)
-                if all(a is b or (a is not None and b is not None and tensors.same_bits(a, b)) for a, b in pairs):
-                    found.setdefault(op, name)
+                if agrees({op: public_calls.as_function(op, speller)}):
+                    description.written(finding, Style({op: speller}).spell)  # an argument may be a symbol there
+                    found[op] = speller
+                    break
             except Exception:
-                _log.debug("%s does not take the arguments of %s", name, op, exc_info=True)
+                _log.debug("a public spelling of %s does not take its arguments", op, exc_info=True)
     return found
 
 

@@ -7,9 +7,10 @@ from typing import Any, Literal
 import torch
 
 from difftest.core import dtypes
-from difftest.core.case import Case, Values
+from difftest.core.case import Call, Case, Values
 from difftest.core.runtime import tensors
 from difftest.core.runtime.forms import Form, subscripts
+from difftest.core.text import source
 from difftest.core.verdict import Verdict
 from difftest.repro import differences, tensor_text
 from difftest.semantics.factorisations import Factorisation
@@ -41,9 +42,12 @@ class Facts:
 class Style:
     """One way to write a reproducer. `selection` tries several, the most readable first."""
 
-    spelling: Mapping[str, str] | None = None  # public names, by operator
+    spelling: Mapping[str, source.Speller] = field(default_factory=dict)  # public ones, by operator
     reference: Reference = "eager"
     poisoned: bool = False  # whether the memory around the inputs holds poison
+
+    def spell(self, call: Call, arguments: list[str]) -> str:
+        return self.spelling.get(str(call.target), source.spell)(call, arguments)
 
 
 class Sides:

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import torch
@@ -12,8 +12,8 @@ from difftest.core.case import Input, Values
 from difftest.core.runtime import tensors
 from difftest.core.text.tensor_source import nested, number
 
-# Beyond this many elements with no pattern, values go in a file beside the script.
-_MOST_LITERAL = 96
+# Beyond this many elements with no pattern, values go in a file beside the script. Some trackers strip such files.
+_MOST_LITERAL = 1024
 _MOST_EXCEPTIONS = 4
 _WIDTH = 100
 Files = dict[str, bytes]
@@ -35,6 +35,11 @@ def assign(name: str, value: torch.Tensor, device: str, files: Files) -> list[st
     torch.save(value.clone(), stream)
     files[file] = stream.getvalue()
     return [f"{name} = torch.load(__file__.removesuffix('repro.py') + {file!r}, {device!r})"]
+
+
+def data_files(script: bytes, names: Iterable[str]) -> list[str]:
+    """Those of these files that a script loads."""
+    return [name for name in names if repr(name).encode() in script]
 
 
 def _from_pattern(name: str, value: torch.Tensor, where: str, options: str) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from difftest.core import dtypes
+from difftest.core.text import numbers
 from difftest.core.verdict import Accuracy, Evidence
 from difftest.oracles.base import Check
 from difftest.semantics.baseline import Subject
@@ -106,7 +107,8 @@ def describe_failure(
     expected, actual = theirs[element].item(), ours[element].item()
     where = f"[{', '.join(map(str, element))}]" if wrong.numel() > 1 else ""
     count = f" ({int(wrong.sum())} of {wrong.numel()} elements are wrong)" if wrong.numel() > 1 else ""
-    message = f"{check.label(subject)}{where} is {_show(actual)}, expected {_show(expected)}{count}"
+    shown = numbers.pair(actual, expected)
+    message = f"{check.label(subject)}{where} is {shown[0]}, expected {shown[1]}{count}"
     pooled = torch.nn.functional.adaptive_max_pool1d(badness.reshape(1, -1).double(), min(_PROFILE, wrong.numel()))
     size = theirs.double().abs().clamp(min=1)
     relative = (ours.double() - theirs.double()).abs() / size
@@ -120,7 +122,3 @@ def typical(expected: torch.Tensor) -> torch.Tensor:
     """The size against which each element's budget is large or small: its own, or the median one if that is more."""
     size = expected.double().abs().nan_to_num(0.0, 0.0)
     return size.clamp(min=float(size[size > 0].median())) if size.any() else size
-
-
-def _show(number: float) -> str:
-    return f"{number:.9g}" if isinstance(number, float) else str(number)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from difftest.core import dtypes
+from difftest.core.text import numbers
 from difftest.core.verdict import Accuracy
 from difftest.oracles.budget import distances
 from difftest.oracles.budget.comparison import UNDEFINED, VAGUE, Assessment, Comparison, typical
@@ -195,10 +196,10 @@ class Floats(Comparison):
         whole = widest if settled and not float(self.error[at]) <= 2 * widest else None
         accuracy = self._accuracy(budget, free)
         if not odd[at] and not self.reference.exact:
-            ulp = self._ulp()[at]
-            eagers = (self.eager() - self.expected).abs()[at] / ulp
-            message += f"; off by {_count(self.error[at] / ulp)} ulps, eager by {_count(eagers)}"
-            message += f", budget {_count(budget[at] / ulp)}"
+            message += f"; off by {numbers.error(float(self.error[at]), evidence.expected)}"
+            if not self.check.traits.is_eager:
+                message += f", eager by {float((self.eager() - self.expected).abs()[at]):.2g}"
+            message += f", rounding explains {float(budget[at]):.2g}"
         found = replace(evidence, tolerance=float(budget[at]), whole=whole)
         return Assessment("fail", message, bool(odd[at]), found, accuracy)
 
@@ -246,7 +247,3 @@ def largest_nearby(sizes: torch.Tensor, fewest: int = 1) -> torch.Tensor:
             others = [other for other in range(sizes.dim()) if other != dim]
             found = torch.minimum(found, sizes.amax(others, keepdim=True) if others else sizes)
     return found
-
-
-def _count(ulps: torch.Tensor) -> str:
-    return f"{float(ulps):,.0f}" if 10 <= ulps < 1e6 else f"{float(ulps):.2g}"

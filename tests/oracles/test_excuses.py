@@ -177,6 +177,8 @@ class TestPlainEager:
         x = torch.ones(2000).bfloat16()
         verdict = judged(lambda x: x.sum()[None], product, x)
         assert verdict and ("but eager does not" in str(verdict)) == (product(x).item() < 1000)
+        verdict = judged(lambda x: -x.sum()[None] * 8, product, x)
+        assert verdict.status == "fail" and ("eager is wrong here too" in str(verdict)) == (product(x).item() < 1000)
 
 
 def test_the_excused_share_reaches_every_report(tmp_path):

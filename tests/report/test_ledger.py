@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from difftest.core.finding import INTENDED
+from difftest.core.ranks import Rank
 from difftest.report import ledger
 
 
@@ -14,9 +15,32 @@ def test_findings_of_one_cause_share_a_row_and_intended_ones_have_none(finding):
         finding("sin", cause=INTENDED + "it flushes subnormals"),
     ]
     text = ledger.render(findings, Path("known"))
-    assert text.startswith("2 causes behind 3 findings. 1 give a wrong result without a word, and 1 have a report")
+    assert text.startswith("2 causes behind 3 findings. 1 have a report")
     shared, alone = (line.split(" | ") for line in text.splitlines() if "repro.py" in line)
     assert shared[0] == "| a \\| b" and shared[5].startswith("[pytorch/pytorch#1](")
     assert shared[4] == "[`abs`](known/compiled-abs/repro.py), [`cos`](known/compiled-cos/repro.py)"
-    assert (alone[0], alone[3], alone[5]) == ("| `it raised`", "loud, on ordinary inputs", "no report found |")
+    assert (alone[0], alone[5]) == ("| `it raised`", "no report found |")
     assert "subnormals" not in text
+
+
+def test_causes_go_by_their_best_rank_with_errors_folded_and_fixed_ones_apart(finding):
+    findings = [
+        finding("abs", cause="slight"),
+        finding("cos", cause="gross"),
+        finding("sin", cause="gross").with_analysis(tested_rank=Rank.EVERYDAY),
+        finding("neg", "error", cause="loud"),
+        finding("tan", cause="old", fixed_in="torch 2.1").with_analysis(tested_rank=Rank.EVERYDAY),
+    ]
+    text = ledger.render(findings, Path("known"))
+    marks = [
+        "## Rank 1",
+        "| gross",
+        "## Rank 4",
+        "| slight",
+        "Errors in some dtypes: 1",
+        "| loud",
+        "## Fixed in torch 2.1",
+        "| old",
+    ]
+    assert sorted(marks, key=text.index) == marks
+    assert f"| 1: {Rank.EVERYDAY.words} | 1 | 1 |" in text

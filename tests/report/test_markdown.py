@@ -11,10 +11,11 @@ def test_it_opens_with_the_result_and_what_was_tested(report):
     assert scope == "1,207 judged checks of 8 signatures, in 3 of 5 operators, in 1m 5s. 1 known, 0 fixed."
 
 
-def test_a_message_stays_inside_its_cell(report):
+def test_a_title_stays_inside_its_cell(summary, finding, report):
+    summary.findings = {"cos": finding("cos", "error", "<img src=x> a|b `tick`")}
     (row,) = (line for line in markdown.render(report()).splitlines() if "<img" in line)
     cells = re.split(r"(?<!\\)\|", row)[1:-1]
-    assert len(cells) == 5 and cells[2] == r" `` <img src=x> a\|b `tick` `` "
+    assert len(cells) == 5 and cells[1].endswith(r"<img src=x> a\|b `tick` `` ")
 
 
 def test_a_long_table_is_cut_short(summary, report):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from difftest.core.ranks import Rank
 from difftest.core.summary import BackendInfo, Finished, Found
 from difftest.report.terminal import Terminal
 
@@ -19,11 +20,12 @@ def printed(*events):
 
 def test_a_new_finding_is_shown_in_full_and_a_known_one_only_counted(summary):
     lines = printed(Finished(summary))
-    assert lines[:7] == [
-        "aten.cos.default on compiled: value",
+    assert lines[:8] == [
+        "aten.cos.default(x) on compiled gives a wrong result",
         "call aten.cos.default(x)",
         "input x: float32[2] = [1.0, 2.0]",
         "wrong <img src=x> a|b `tick`",
+        f"rank 4 of 5: {Rank.SLIGHT.words}",
         "triggers float32 only",
         "blame Inductor",
         "reproduce python out/findings/compiled-cos/repro.py",
@@ -33,15 +35,16 @@ def test_a_new_finding_is_shown_in_full_and_a_known_one_only_counted(summary):
 
 
 def test_only_a_new_finding_is_announced_and_only_once(finding):
-    new, known = finding("cos", message="[bold]a\n\x1b[2J"), finding("abs", known=True)
-    assert printed(Found(new, True), Found(new, False), Found(known, True)) == [r"found compiled-cos [bold]a\n\x1b[2J"]
+    new, known = finding("cos", "error", "[bold]a\x1b[2J"), finding("abs", known=True)
+    (line,) = printed(Found(new, True), Found(new, False), Found(known, True))
+    assert line == r"found aten.cos.default(x) on compiled raises an error: [bold]a\x1b[2J compiled-cos"
 
 
 def test_many_findings_get_a_line_each_and_then_a_count(summary, finding):
     summary.findings = {f"compiled-op{number}": finding(f"op{number}") for number in range(37)}
     lines = printed(Finished(summary))
     assert sum(line.startswith("reproduce ") for line in lines) == 10
-    assert sum(line.startswith("compiled-op") for line in lines) == 25 and "and 2 more" in lines
+    assert sum(line.startswith("rank 4 aten.op") for line in lines) == 25 and "and 2 more" in lines
 
 
 def test_it_says_what_was_not_tested(summary):

@@ -140,7 +140,7 @@ def test_a_real_bugs_script_fails_and_passes_on_eager(backend, op, tmp_path, run
 def test_an_eager_script_keeps_the_one_thread_by_which_its_kernel_was_chosen(name, pinned, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     finding = finding_files.load(Path(__file__).parents[2] / "corpus" / "known" / name, with_code=True)
-    files, _ = selection.choose(finding, Eager(), CPU, Tolerances(), run=False)
+    files = selection.choose(finding, Eager(), CPU, Tolerances(), run=False).files
     assert (b"torch.set_num_threads(1)" in files["repro.py"]) == pinned
 
 
@@ -148,7 +148,7 @@ def test_a_script_brings_its_own_poison_where_a_nan_may_have_come_from_beside_a_
     finding = finding_files.load(
         Path(__file__).parents[2] / "corpus/known/eager-median-nonfinite-31d23a", with_code=True
     )
-    files, _ = selection.choose(finding, Eager(), CPU, Tolerances(), run=False)
+    files = selection.choose(finding, Eager(), CPU, Tolerances(), run=False).files
     assert b"no input's" in files["repro.py"]
 
 
@@ -158,5 +158,5 @@ def test_a_script_states_the_value_where_it_runs_on_a_torch_whose_float64_is_wro
             return Script(["tested = fn = torch.zeros_like"])
 
     finding = finding_files.load(Path(__file__).parents[2] / "corpus/known/eager-gelu-nonfinite-802c1f", with_code=True)
-    files, caveat = selection.choose(finding, Elsewhere(), CPU, Tolerances(), run=True)
-    assert not caveat and b"worked out in float64" in files["repro.py"]
+    written = selection.choose(finding, Elsewhere(), CPU, Tolerances(), run=True)
+    assert not written.caveat and b"worked out in float64" in written.files["repro.py"]

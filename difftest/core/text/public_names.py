@@ -13,6 +13,7 @@ _HOMES = {
     "torch.nn.functional.": torch.nn.functional,
     "torch.special.": torch.special,
     "torch.linalg.": torch.linalg,
+    "torch.fft.": torch.fft,
     "Tensor.": torch.Tensor,
 }
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floor_divide": "//", "remainder": "%", "pow": "**"}

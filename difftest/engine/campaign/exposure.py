@@ -48,7 +48,7 @@ class Exposure:
         """Known findings that the campaign had no time for count too, since the model may meet them all the same."""
         device, fixed = device_type(summary.settings["device"]), set(summary.fixed)
         unseen = [known for known in self._known if known.id not in summary.findings and known.id not in fixed]
-        for finding in (*summary.ranked(), *sorted(unseen, key=Finding.rank)):
+        for finding in (*summary.ranked(), *sorted(unseen, key=Finding.order)):
             here = [
                 fingerprint
                 for fingerprint in finding.fingerprints

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from difftest.core.case import PROGRAMS
-from difftest.core.finding import Finding, unusual
+from difftest.core.finding import Finding
+from difftest.core.ranks import Rank
 from difftest.core.summary import Summary
-from difftest.core.verdict import LOUD, VALIDATION
+from difftest.core.verdict import VALIDATION
 from difftest.engine.campaign.tasks import Explore, ExploreInvalid, ExplorePrograms
 from difftest.engine.sampling.schedule import Schedule
 from difftest.engine.triage.tasks import Confirm, Reduce
@@ -19,8 +20,7 @@ _FRESH_LAPS = 8
 _BATCHES_OF_WAITING = 2
 # A backend stops exploring at most this long before the end: so many seconds, or this share of a longer campaign.
 _LAST_SECONDS, _LAST_SHARE = 20, 0.05
-# What a loud finding, and one that needs unusual inputs, count for beside a silent one on ordinary inputs.
-_LOUD, _UNUSUAL = 0.25, 0.25
+_WORTH = {Rank.EVERYDAY: 1.0, Rank.GRADIENT_OR_DTYPE: 0.5, Rank.EDGE: 0.25, Rank.SLIGHT: 0.25, Rank.LOUD: 0.125}
 _MOST_FAVOUR = 3.0  # what finds most gets at most this many times the time of what finds nothing
 
 
@@ -109,4 +109,4 @@ def _consequence(finding: Finding) -> float:
     """Only a finding whose triggers are learnt has been told apart from the others."""
     if finding.standing.known or finding.analysis.triggers is None or finding.kind == VALIDATION:
         return 0.0
-    return (_LOUD if finding.kind in LOUD else 1.0) * (_UNUSUAL if unusual(finding.observed.features) else 1.0)
+    return _WORTH[finding.rank]

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from difftest.core.case import Case
 from difftest.core.finding import Sample
 from difftest.core.fingerprint import Symptom
 from difftest.core.runtime import tensors, upstreams
+from difftest.core.triggers import Features
 from difftest.core.verdict import VALIDATION
 from difftest.engine.execution.trials import Failure, Result, Trial
 from difftest.engine.reduce import carrying
@@ -21,6 +23,7 @@ from difftest.strategies.tensor.values import Recipe
 # A failure that needs luck with its values gets this many tries on each smaller case. They cost no build.
 _VALUE_TRIES = 10
 _LARGE = 20_000  # elements, among which luck is likely and tries are slow
+_ORDINARY = ("ordinary", "ties")
 _REGARDLESS_OF_VALUES = ("error", "dtype", "shape", "alias", "hang")
 
 
@@ -49,20 +52,25 @@ class Reducer:
 
     def __init__(self, client: ExecutorClient, failure: Failure, until: float, warmed: bool = False) -> None:
         """No new work is started after the time `until`. `warmed` is as in `Trial`."""
-        self.client, self._until, self.warmed = client, until, warmed
+        self.client, self.until, self.warmed = client, until, warmed
         self.chain = [failure]  # each smaller than the last
-        self.failing = [failure.features]  # of every check that failed in the same way
+        self.alike = [failure]  # every check that failed in the same way
         self.results: dict[Case, Result] = {}  # of every candidate that was run
         # Whether candidates cost a build, and so are best run in batches. Invalid calls cannot share one.
         self.builds = client.traits.batch > 1 and failure.verdict.kind != VALIDATION
+        self.ordinary_first = False  # whether candidates get ordinary values before those that failed
 
     @property
     def best(self) -> Failure:
         return self.chain[-1]
 
     @property
+    def failing(self) -> list[Features]:
+        return [failure.features for failure in self.alike]
+
+    @property
     def late(self) -> bool:
-        return time.monotonic() > self._until
+        return time.monotonic() > self.until
 
     def keeps(self, failure: Failure) -> bool:
         """The error may grow, but not fade: a gross fault must not slip into a slight one that is already known."""
@@ -70,8 +78,8 @@ class Reducer:
 
     def note(self, failures: Iterable[Failure]) -> bool:
         """Remembers the failures that are like the best in all but size, and says whether there were any."""
-        alike = [failure.features for failure in failures if symptom(failure).same_way(symptom(self.best))]
-        self.failing += alike
+        alike = [failure for failure in failures if symptom(failure).same_way(symptom(self.best))]
+        self.alike += alike
         return bool(alike)
 
     def with_edits(self, wanted: Iterable[edits.Edit]) -> list[Answers]:
@@ -87,7 +95,7 @@ class Reducer:
         bound = size(self.best.drawn)
         return [drawn for drawn in self.replay(wanted) if drawn.case not in self.results and size(drawn) < bound]
 
-    def attempt(self, candidates: Sequence[Drawn], first_only: bool = False) -> list[Failure]:
+    def attempt(self, candidates: Sequence[Drawn], first_only: bool = False, noting: bool = True) -> list[Failure]:
         """Runs the candidates, and gives the failures that could take the best one's place, smallest first."""
         trials = [Trial.of(drawn, self._samples(drawn.case), warmed=self.warmed) for drawn in candidates]
         first_only |= self.best.case.context.alone  # each candidate then costs a build
@@ -102,7 +110,7 @@ class Reducer:
             for index, result in self.client.examine(group):
                 self.results[group[index].drawn.case] = result
                 found += filter(self.keeps, result.failures)
-                self.note(result.failures)
+                self.note(result.failures if noting else ())
         return sorted(found, key=lambda failure: size(failure.drawn))
 
     def run(self, given: Recipe | Sample, confirming: bool = False) -> Result:
@@ -110,6 +118,17 @@ class Reducer:
         self._forget()
         trial = Trial.of(self.best.drawn, [given], explain=confirming, warmed=self.warmed)
         return self.client.run(trial, quick=not confirming)
+
+    def confirm_smallest(self) -> bool:
+        """Goes back along the chain to a failure that also shows when it is built alone, and not only in a batch."""
+        while self.chain:
+            best = self.best
+            failures = self.run(best.sample, confirming=True).failures
+            if failures and self.keeps(failures[0]):
+                self.chain[-1] = replace(failures[0], value_class=best.value_class)
+                return True
+            del self.chain[len(self.chain) // 2 :]
+        return False
 
     def _samples(self, case: Case) -> list[Recipe | Sample]:
         best, first = self.best, self.chain[0]
@@ -120,7 +139,10 @@ class Reducer:
         drawable = first.value_class in (*values.VALUE_CLASSES, distinct.DISTINCT)
         value_class = first.value_class if drawable else "ordinary"
         tries = 2 if best.verdict.kind in _REGARDLESS_OF_VALUES or case.elements > _LARGE else _VALUE_TRIES
-        return [*kept, *(Recipe(value_class, upstreams.alike(best.sample.seed, seed)) for seed in range(tries))]
+        recipes = [Recipe(value_class, upstreams.alike(best.sample.seed, seed)) for seed in range(tries)]
+        # A trial ends at its first failure, and one on ordinary values says the most.
+        plain = [Recipe(name, best.sample.seed) for name in _ORDINARY] if self.ordinary_first else []
+        return [*plain, *kept, *recipes]
 
     def _forget(self) -> None:
         if self.warmed:

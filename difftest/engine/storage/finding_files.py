@@ -22,15 +22,18 @@ from difftest.core.verdict import Accuracy, Evidence, Verdict
 from difftest.engine.storage import cases, ownership, relocation, setups
 from difftest.engine.storage.files import read_json, write_files
 from difftest.engine.storage.finding_format import FILE, FORMAT_VERSION, StoredFinding, StoredTensor
-from difftest.repro import issue
+from difftest.repro import issue, titles
 
 _WHAT = "a finding that difftest wrote"
 _MOST_INLINE_BYTES = 1024
 # The fields of each part of a finding that are stored as they are, under their own names.
 _OBSERVED = ("ops", "stem", "features", "elements", "setup", "environment")
 _VERDICT = ("kind", "message", "notes", "details")
-_ANALYSIS = ("confirmed", "flaky", "batch", "reduced", "models", "blame", "site", "caveat")
-_STANDING = ("link", "cause", "seconds_to_find", "hits", "duplicates", "also")
+_ANALYSIS = (
+    *("confirmed", "flaky", "batch", "reduced", "models", "blame", "site", "caveat"),
+    *("tested_rank", "example", "public_calls", "ablation"),
+)
+_STANDING = ("link", "cause", "fixed_in", "seconds_to_find", "hits", "duplicates", "also")
 
 
 def write(finding: Finding, folder: Path) -> None:
@@ -144,7 +147,7 @@ def _check(stored: StoredFinding) -> None:
     for name in map(Path, stored.file_names()):
         if name.is_absolute() or not name.parts or ".." in name.parts:
             raise ValueError(f"{str(name)!r} is not a file in the finding's folder")
-    if stored.kind not in issue.HEADLINES:
+    if stored.kind not in titles.HEADLINES:
         raise ValueError(f"there is no kind {stored.kind!r}")
     if "dtype" not in stored.features:
         raise ValueError("its features have no 'dtype'")

@@ -14,6 +14,8 @@ from msgspec import Meta, Struct
 from difftest.core import dtypes
 from difftest.core.case import Input, InputRef, ResultRef, ScalarRef, SizeRef, Violation
 from difftest.core.context.data import Context
+from difftest.core.finding import Example
+from difftest.core.ranks import Rank
 from difftest.core.transform import Transform
 
 FORMAT_VERSION = 1
@@ -120,7 +122,12 @@ class StoredFinding(Struct, kw_only=True):
     batch: tuple[str, ...]
     also: list[str] = []
     cause: str = ""
+    fixed_in: str = ""
     site: str = ""
+    tested_rank: Rank | None = None
+    example: Example | None = None
+    public_calls: tuple[str, ...] = ()
+    ablation: tuple[tuple[str, str], ...] = ()
     files: list[str]  # the names of the reproducer's files
     case: StoredCase | None
     values: list[StoredTensor]
@@ -144,7 +151,7 @@ def _plain(value: Any) -> Any:
     """JSON for the types above. msgspec's own encoder would refuse subclasses of str and float, as torch gives them."""
     if isinstance(value, torch.dtype):
         return dtypes.name(value)
-    if isinstance(value, Input | Context | Violation | Transform):
+    if isinstance(value, Input | Context | Violation | Transform | Example):
         return dataclasses.asdict(value)
     pairs = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
     return {field.name: item for field, item in pairs if item is not None or field.required}

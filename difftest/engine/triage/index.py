@@ -10,7 +10,7 @@ from difftest.core.fingerprint import Fingerprint, device_type, kin, static
 from difftest.core.summary import Event, Found, Merged, Summary
 from difftest.core.triggers import Features, Trigger
 from difftest.core.verdict import VALIDATION
-from difftest.engine.triage import matching
+from difftest.engine.triage import matching, ranking
 
 _log = logging.getLogger(__name__)
 
@@ -178,6 +178,8 @@ class FindingIndex:
         elif duplicate.kind == "error" and into.fingerprint.resembles(duplicate.fingerprint):
             joined = triggers.join(into.analysis.triggers or (), duplicate.analysis.triggers or ())
             into.analysis = replace(into.analysis, triggers=joined)
+        if duplicate.rank < into.rank and not into.standing.known:
+            into.analysis = ranking.raised_by(into, duplicate).analysis
         into.standing.variants = tuple(dict.fromkeys((*into.standing.variants, *learnt)))
         self.met(into, duplicate.backend, duplicate.observed.ops)
         self._fingerprints.pop(into.id, None)

@@ -6,11 +6,12 @@ import time
 from dataclasses import dataclass, replace
 
 from difftest.core.finding import INTENDED, Finding, Observation, new_id
+from difftest.core.ranks import Rank
 from difftest.core.verdict import same_kind
 from difftest.engine.execution.trials import Failure, Trial
 from difftest.engine.reduce.passes import calls, context, signature, values
 from difftest.engine.reduce.reducer import Reducer
-from difftest.engine.triage import neighbours
+from difftest.engine.triage import neighbours, ranking
 from difftest.engine.workers.client import ExecutorClient
 from difftest.engine.workers.executor import Executor
 from difftest.engine.workers.sandbox import Died, OutOfTime
@@ -48,6 +49,8 @@ def isolate(client: ExecutorClient, failure: Failure) -> Failure:
         if stage is None or not _repeats(reducer):
             reducer = Reducer(client, failure, time.monotonic() + _SECONDS)
             _fewest(reducer)
+        if plain := ranking.on_ordinary_values(reducer):
+            return replace(plain, batch=failure.batch, case_key=failure.case_key)
     except Died as death:
         _log.info("stopped cutting down a program on %s: %s", client.backend, death)
     return replace(reducer.best, value_class=failure.value_class, batch=failure.batch, case_key=failure.case_key)
@@ -105,17 +108,20 @@ def reduce(client: ExecutorClient, lead: Lead, isolated: bool = False) -> Findin
         stage = _stage_showing(reducer)
         with client.impatient(patience), client.stopping_at(stage):
             shrunk = _shrink(reducer, isolated, hangs=finding.kind == "hang")
-        if not (shrunk and _confirm_smallest(reducer)):
+        if not (shrunk and reducer.confirm_smallest()):
             return finding
         finding = with_reproducer(client, _reduced(lead, reducer.best), try_out=False)
         with client.impatient(patience), client.stopping_at(stage):
             triggers = neighbours.learn_triggers(reducer)
         finding = finding.with_analysis(triggers=triggers)
         finding = finding.with_analysis(models=client.call(Executor.models, finding.op, triggers))
-        finding = finding.with_analysis(blame=_blame(client, reducer.best, finding))
+        finding = _blamed(client, reducer.best, finding)
         finding = with_reproducer(client, _known_if_intended(client, finding, finding.analysis.blame), try_out=True)
         site = client.call(Executor.site, finding)
         finding = _known_if_intended(client, finding.with_analysis(site=site), site)
+        if not finding.standing.known and (everyday := ranking.everyday(reducer)):
+            other = with_reproducer(client, _showing(finding, everyday), try_out=True)
+            finding = ranking.raised_by(finding, other) if other.rank < finding.rank else finding
     except (OutOfTime, Died) as error:
         _log.info("stopped reducing %s: %r", finding.id, error)
     return finding
@@ -126,7 +132,7 @@ def _shrink(reducer: Reducer, isolated: bool, hangs: bool) -> bool:
     if not isolated:
         _fewest(reducer)
     signature.simplest(reducer)
-    if not hangs and not _confirm_smallest(reducer):
+    if not hangs and not reducer.confirm_smallest():
         return False
     values.simplest(reducer)
     if calls.piece(reducer):  # the simplest values may show what the first ones did not
@@ -135,32 +141,25 @@ def _shrink(reducer: Reducer, isolated: bool, hangs: bool) -> bool:
     return True
 
 
-def _confirm_smallest(reducer: Reducer) -> bool:
-    """Goes back along the chain to a failure that also shows when it is built alone, and not only in a batch."""
-    while reducer.chain:
-        best = reducer.best
-        failures = reducer.run(best.sample, confirming=True).failures
-        if failures and reducer.keeps(failures[0]):
-            reducer.chain[-1] = replace(failures[0], value_class=best.value_class)
-            return True
-        del reducer.chain[len(reducer.chain) // 2 :]
-    return False
-
-
-def _blame(client: ExecutorClient, failure: Failure, finding: Finding) -> str:
-    """The first layer of the backend without which the failure goes away. The last layer cannot be switched off."""
-    names = client.description.layers
+def _blamed(client: ExecutorClient, failure: Failure, finding: Finding) -> Finding:
+    """Blames the first layer of the backend without which the failure goes away. The last cannot be switched off."""
+    described, ablation = client.description, list[tuple[str, str]]()
+    names = described.layers
     if names and failure.verdict.evidence.differences:
-        return "eager's derivative formula"
-    suspects = list(client.stream(Executor.suspects, finding))
+        return finding.with_analysis(blame="eager's derivative formula")
+    suspects, blame = list(client.stream(Executor.suspects, finding)), names[-1] if names else ""
     for layer in suspects:
         result = client.run(Trial.of(failure.drawn, [failure.sample]), layer, quick=True)
         if result.counts["pass"] or result.counts["undecided"] or result.last.refused_too:
-            return names[layer]
+            ablation.append((described.without_layers[layer], "does not fail"))
+            blame = names[layer]
+            break
         still_fails = result.failures and same_kind(result.failures[0].verdict.kind, failure.verdict.kind)
-        if not still_fails and names[layer] not in client.description.deliberate:  # it cannot run without this layer
-            return " or ".join([*(names[later] for later in suspects if later >= layer), names[-1]])
-    return names[-1] if names else ""
+        ablation.append((described.without_layers[layer], "fails too" if still_fails else "does not run"))
+        if not still_fails and names[layer] not in described.deliberate:
+            blame = " or ".join([*(names[later] for later in suspects if later >= layer), names[-1]])
+            break
+    return finding.with_analysis(blame=blame, ablation=tuple(ablation))
 
 
 def _known_if_intended(client: ExecutorClient, finding: Finding, place: str) -> Finding:
@@ -187,5 +186,9 @@ def _reduced(lead: Lead, smallest: Failure) -> Finding:
 
 
 def with_reproducer(client: ExecutorClient, finding: Finding, try_out: bool) -> Finding:
-    files, caveat = client.call(Executor.reproducer, finding, try_out)
-    return finding.with_analysis(files=files, caveat=caveat)
+    """The finding with its script, which also shows whether a user can meet it through a public function."""
+    written, finding = client.call(Executor.reproducer, finding, try_out), finding.with_analysis(tested_rank=None)
+    rank = finding.rank if written.public else max(finding.rank, Rank.SLIGHT)
+    return finding.with_analysis(
+        files=written.files, caveat=written.caveat, public_calls=written.calls, tested_rank=rank
+    )

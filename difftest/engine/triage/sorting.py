@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from difftest.core.context.data import FEATURE_PREFIX
-from difftest.core.finding import Finding, unused_id, urgency
+from difftest.core.finding import Finding, unused_id
 from difftest.core.fingerprint import Fingerprint, kin
 from difftest.core.triggers import Features
+from difftest.core.verdict import VALIDATION
 from difftest.engine.execution.trials import Failure
 from difftest.engine.reduce.reducer import symptom
-from difftest.engine.triage import investigation
+from difftest.engine.triage import investigation, ranking
 from difftest.engine.triage.index import FindingIndex
 from difftest.engine.triage.investigation import Lead
 from difftest.engine.triage.known import Status
@@ -268,4 +269,4 @@ def _parts(fingerprint: Fingerprint, program: Failure) -> Iterator[Features]:
 
 
 def _priority(failure: Failure) -> tuple[object, ...]:
-    return *urgency(failure.verdict, failure.features), failure.case.elements
+    return ranking.rank_of(failure), failure.verdict.kind == VALIDATION, failure.case.elements

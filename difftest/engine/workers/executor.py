@@ -43,13 +43,18 @@ def _narrowed(generator: Generator, backend: Backend) -> Generator:
     return generator
 
 
+def _settings(backend: Backend | None) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in backend.settings().items()) if backend else ""
+
+
 @dataclass(frozen=True, slots=True)
 class Description:
     """What the engine may know of a backend that lives in another process."""
 
     traits: Traits
     layers: tuple[str, ...]  # their names, in the order of `Backend.layers`
-    stages: tuple[str, ...]  # likewise
+    without_layers: tuple[str, ...]  # for each, the settings of the backend that lacks it
+    stages: tuple[str, ...]  # their names
     deliberate: frozenset[str]  # the layers and sites that depart from eager on purpose
     setup: dict[str, Any]  # as in `Observation`
     environment: dict[str, Any]
@@ -94,6 +99,7 @@ class Executor:
         return Description(
             backend.traits,
             tuple(name for name, _ in backend.layers()),
+            tuple(_settings(without) or f"without {name}" for name, without in backend.layers()),
             tuple(stage.name for stage in backend.stages()),
             frozenset(backend.deliberate),
             self.setup | {"tracker": backend.tracker},
@@ -184,14 +190,14 @@ class Executor:
             drawn = self._generator(op).replay(candidate)
             yield drawn and replace(drawn, case=as_built(drawn.case, self.backend))
 
-    def reproducer(self, finding: Finding, run: bool) -> tuple[dict[str, bytes], str]:
-        """The reproducer's files, and what is wrong with them if anything. With `run`, they are tried out."""
+    def reproducer(self, finding: Finding, run: bool) -> selection.Reproducer:
+        """With `run`, scripts are tried out."""
         self._batch_runner.heartbeat.write(Stage.BUILD)
         run = run and self._batch_runner.may_crash
-        files, caveat = selection.choose(finding, self.backend, self.device, self.tolerances, run)
+        written = selection.choose(finding, self.backend, self.device, self.tolerances, run)
         if run and finding.analysis.blame:
-            files |= selection.attachments(finding, self.backend, self.device)
-        return files, caveat
+            written.files.update(selection.attachments(finding, self.backend, self.device))
+        return written
 
     def suspects(self, finding: Finding) -> Iterator[int]:
         """The layers that are worth switching off, by their places. The last cannot be."""

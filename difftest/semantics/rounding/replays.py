@@ -8,7 +8,7 @@ import torch
 
 from difftest.core import dtypes
 from difftest.core.runtime.internals import OpOverload
-from difftest.semantics.properties import Family
+from difftest.semantics.properties import Factors, Family
 from difftest.semantics.reference.replay import Adjust, Replay, rounded, unless
 from difftest.semantics.reference.tape import Entry, Tape, View
 from difftest.semantics.rounding import atomics, cancellation, formulas, matrices
@@ -89,8 +89,9 @@ class Rounding(Replay):
         if (worst := atomics.movement(self, entry)) is not None:
             moved[0] = moved[0] + PER_TERM * self._perturb.noise(moved[0]) * worst
         moved = [self._result(entry, value, view, drift) for value, view in zip(moved, entry.produces, strict=True)]
-        # A factor whose sign was chosen otherwise has not passed through zero.
-        return list(map(_zero_if_near, moved, plain)) if self._coincides and not entry.properties.factors else moved
+        for index in _without_free_signs(entry) if self._coincides else ():
+            moved[index] = _zero_if_near(moved[index], plain[index])
+        return moved
 
     def _operands(self, entry: Entry, dtype: torch.dtype, drift: float) -> Adjust:
         # Arithmetic on float8 is always done in something wider.
@@ -203,6 +204,14 @@ def _finite_change(moved: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:
     """The real operands are exact, so a perturbation that moves them over a pole excuses nothing."""
     found = plain + (moved - plain).nan_to_num_(0.0, 0.0, 0.0)
     return found.masked_fill_(cancellation.passed_zero(plain, moved), torch.nan)
+
+
+def _without_free_signs(entry: Entry) -> list[int]:
+    """The results that are unique. A factor whose sign was chosen otherwise has not passed through zero."""
+    places = range(len(entry.produces))
+    if entry.properties.factors in (Factors.SVD, Factors.EIGH):
+        return [place for place in places if len(entry.produces[place].shape) < len(entry.reads[0].shape)]
+    return [] if entry.properties.factors else list(places)
 
 
 def _zero_if_near(moved: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:

@@ -47,7 +47,7 @@ def test_it_keeps_only_the_argument_that_matters(tmp_path):
     mismatch, finding = found(tmp_path, lambda x, other, alpha=1: x + other, like=aten.add.Tensor, dtypes=["float32"])
     assert list(finding["case"]["calls"][0]["kwargs"]) == ["alpha"]
     assert finding["elements"] == 1
-    assert "alpha is not 1" in str(mismatch)
+    assert "alpha other than 1" in str(mismatch)
     assert mismatch.reproducer is None and "lambda" in str(mismatch)
 
 

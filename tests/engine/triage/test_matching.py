@@ -120,4 +120,4 @@ def test_joined_triggers_are_the_most_that_both_say():
 
 def test_a_dtype_argument_is_not_worded_as_the_inputs_dtype():
     both = (BYTES, Trigger("argument dtype", "not in", ("int8",)))
-    assert triggers.describe(both) == "int8 only; the dtype argument is not int8"
+    assert triggers.describe(both) == "int8 only; the dtype argument other than int8"

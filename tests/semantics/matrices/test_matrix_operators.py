@@ -86,6 +86,17 @@ def test_a_pseudoinverse_need_not_make_use_of_its_matrix_being_hermitian():
     assert status(with_element(linalg.pinv, (0, 0), lambda x: x * 1.01), like, a) == "fail"
 
 
+@pytest.mark.parametrize("hermitian", [False, True])
+def test_a_singular_value_that_is_only_rounding_may_be_exactly_zero(hermitian):
+    def rank(a):
+        return torch.ops.aten.linalg_matrix_rank.default(a, 0.0, hermitian)
+
+    singular = torch.tensor([[-0.0005814294, 0.0150655275], [0.0150655275, -0.39036572]])
+    a, honest = torch.stack([singular, torch.eye(2), torch.eye(2)]), torch.tensor([1, 2, 2])
+    assert status(lambda a: honest.clone(), rank, a) == "pass"
+    assert status(lambda a: torch.tensor([1, 1, 2]), rank, a) == "fail"
+
+
 def test_the_default_cutoff_is_that_of_the_tested_dtype():
     a = torch.diag(torch.tensor([1.0, 2.0, 1e-10])) + normal(3, 3).triu(1) * torch.tensor([1.0, 1.0, 0.0])
     verdict = difftest.compare(linalg.pinv, a, backend="eager")

@@ -55,7 +55,7 @@ def _take(reducer: Reducer, wanted: Iterable[Answers], any_kind: bool = False) -
     if any_kind and not any(len(failure.case.calls) == 1 for failure in found):
         for single in (drawn.case for drawn in candidates if len(drawn.case.calls) == 1):
             if (result := reducer.results.get(single)) and result.failures:
-                reducer.chain, reducer.failing = result.failures[:1], [result.failures[0].features]
+                reducer.chain, reducer.alike = result.failures[:1], result.failures[:1]
                 return True
     reducer.chain += found[:1]
     return bool(found)

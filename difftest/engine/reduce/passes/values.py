@@ -70,7 +70,7 @@ class _Search:
 def _take(reducer: Reducer, sample: Sample) -> bool:
     for failure in filter(reducer.keeps, reducer.run(sample).failures):
         reducer.chain.append(failure)
-        reducer.failing.append(failure.features)
+        reducer.alike.append(failure)
         return True
     return False
 
