@@ -59,7 +59,7 @@ class Trigger:
         if isinstance(first, bool):
             return name if first == (self.test == "in") else f"no {name.removeprefix('an ').removeprefix('a ')}"
         if self.test in (">=", "<="):
-            return f"{name} {first:.3g} or {'more' if self.test == '>=' else 'less'}"
+            return f"{name} {_number(first)} or {'more' if self.test == '>=' else 'less'}"
         if self.feature == "dtype":
             listed = " or ".join(_grouped(self.values))
             return f"{listed} only" if self.test == "in" else f"a dtype other than {listed}"
@@ -68,6 +68,10 @@ class Trigger:
         if self.values in (("None",), ("True",), ("False",)):
             return f"{name} is {'given' if first == 'None' else first == 'False'}"
         return f"{name} other than {' or '.join(map(str, self.values))}"
+
+
+def _number(bound: str | float) -> str:
+    return f"{float(bound):.0f}" if 1 <= float(bound) < 1e6 else f"{float(bound):.3g}"
 
 
 def _grouped(names: Sequence[object]) -> list[str]:
@@ -115,8 +119,10 @@ def describe(triggers: Sequence[Trigger]) -> str:
     phrases = []
     for trigger in triggers:
         low, high = (bounds.get((trigger.feature, test)) for test in (">=", "<="))
-        between = f"{trigger.feature} {low:.3g} to {high:.3g}" if low is not None and high is not None else ""
-        phrases.append(f"{trigger.feature} {low:.3g}" if between and low == high else between or str(trigger))
+        if low is None or high is None:
+            phrases.append(str(trigger))
+        else:
+            phrases.append(f"{trigger.feature} {' to '.join(dict.fromkeys(map(_number, (low, high))))}")
     return "; ".join(dict.fromkeys(phrases)) or "every call that was tried"
 
 

@@ -7,7 +7,7 @@ import logging
 import math
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,7 @@ def choose(finding: Finding, backend: Backend, device: torch.device, tolerances:
     facts = Facts(
         str(device), earlier=earlier, autocast=traits.autocast or case.context.autocast, oracle=tolerances.oracle
     )
-    styles = [Style()]
+    styles, spelling = [Style()], dict[str, Speller]()
     if not (finding.kind in FATAL and traits.is_eager):  # running such a case on eager would end this process
         where = tensors.CPU if accelerators.fault(device) else device
         taken = baseline.take(static, sample.values, where, traits.autocast, sample.seed)
@@ -68,9 +68,11 @@ def choose(finding: Finding, backend: Backend, device: torch.device, tolerances:
         facts.gaps = [index for index, out in enumerate(eager.outputs) if out is None and backend.omits_none]
         if evidence.question == "close":
             facts.eager = Subject(evidence.subject, evidence.position).of(eager, sample.values)
-        styles = list(_styles(finding, static, facts, where))
+        spelling = _spellings(static, finding, where)
+        styles = list(_styles(finding, static, facts, where, spelling))
 
     def chosen(files: dict[str, bytes], caveat: str, style: Style) -> Reproducer:
+        style = Style(spelling) if evidence.relation else style  # its script hands the operator itself to the relation
         calls = description.written(finding, style.spell) if style.spelling else ()
         # The author of a kernel for an internal operator is its user.
         return Reproducer(files, caveat, tuple(calls), backend.operators() is not None or _is_public(finding, style))
@@ -108,7 +110,7 @@ def choose(finding: Finding, backend: Backend, device: torch.device, tolerances:
 def _is_public(finding: Finding, style: Style) -> bool:
     case, evidence = finding.observed.case, finding.observed.verdict.evidence
     assert case is not None
-    if case.own or case.context.in_source or evidence.relation:  # these are written as a user would already
+    if case.own or case.context.in_source:  # these are written as a user would already
         return True
     # Autograd calls the backward operators for the user.
     ops = [op for op in case.ops if op.startswith("aten.") and "_backward" not in op]
@@ -138,15 +140,17 @@ def attachments(finding: Finding, backend: Backend, device: torch.device) -> dic
     return {name: data for name, data in files.items() if name not in scripts or _fails(backend, files, finding, name)}
 
 
-def _styles(finding: Finding, static: Case, facts: Facts, device: torch.device) -> Iterator[Style]:
+def _styles(
+    finding: Finding, static: Case, facts: Facts, device: torch.device, spelling: dict[str, Speller]
+) -> Iterator[Style]:
     """The ways to write the reproducer, the most readable first."""
     evidence = finding.observed.verdict.evidence
     reference = _reference(finding, static, facts, device) if evidence.question == "close" else "eager"
     # Where the call itself reports the access, guards around the inputs would only hide it.
     reported = evidence.question in ("call", "backward")
     poisoned = (finding.kind == "memory" and not reported) or _may_be_poison(finding, static)
-    if not evidence.relation and (names := _spellings(static, finding, device)):
-        yield Style(names, reference, poisoned)
+    if spelling and not evidence.relation:
+        yield Style(spelling, reference, poisoned)
     yield Style({}, reference, poisoned)
     if evidence.question != "close":
         return
@@ -200,7 +204,7 @@ def _is_expected(tensor: torch.Tensor, evidence: Evidence) -> bool:
     return bool(torch.isclose(found.double(), wanted.double(), 0, evidence.tolerance / 8, equal_nan=True))
 
 
-def _spellings(static: Case, finding: Finding, device: torch.device) -> Mapping[str, Speller]:
+def _spellings(static: Case, finding: Finding, device: torch.device) -> dict[str, Speller]:
     """For each operator, a public spelling in which eager gives the very same outputs, or the same error."""
 
     def outputs(instead: dict[Any, Any]) -> list[torch.Tensor | None]:

@@ -7,14 +7,16 @@ passes, lowerings, scheduler and code generator take their GPU branches. The wra
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from difftest.backends.errors import causes
+from difftest.backends.triton.faults import CannotInterpret
 from difftest.backends.triton.ttir import cannot
 from difftest.core.runtime import internals, tensors
 from difftest.core.runtime.children import logged
@@ -63,10 +65,21 @@ def inductor_for_h100(graph: Any, inputs: Sequence[Any], options: Mapping[str, A
     products = (torch.ops.aten.mm, torch.ops.aten.bmm, torch.ops.aten.addmm)
     usual = decomposition.select_decomp_table().items()
     table = {op: formula for op, formula in usual if getattr(op, "overloadpacket", op) not in products}
+    _refuse_mixed_norms(graph, table)
     settings = {**(options or {}), **_SETTINGS}
     inner = functools.partial(_compile, other_blocks=settings.pop(OTHER_BLOCKS, True))
-    with torch._functorch.config.patch(enable_autograd_cache=False):
+    # Fused attention would be the CPU's own kernel, whose bugs are not a GPU's.
+    with torch._functorch.config.patch(enable_autograd_cache=False), sdpa_kernel(SDPBackend.MATH):
         return compile_fx.compile_fx(graph, inputs, inner, settings, table)
+
+
+def _refuse_mixed_norms(module: Any, decomposed: Collection[Any]) -> None:
+    """CUDA takes other mixtures of dtypes in a norm than the CPU does, and saves its statistics in other dtypes."""
+    for node in module.graph.nodes:
+        given = tensors.among([other.meta.get("example_value") for other in node.all_input_nodes])
+        mixed = len({tensor.dtype for tensor in given if tensor.is_floating_point()}) > 1
+        if mixed and node.target in decomposed and len(tensors.among(node.meta.get("example_value"))) > 1:
+            raise NotImplementedError(f"{node.target} takes and gives other dtypes on CUDA than on the CPU")
 
 
 def _compile(graph: Any, inputs: Sequence[Any], *, other_blocks: bool, **keywords: Any) -> Any:
@@ -84,6 +97,8 @@ def _compile(graph: Any, inputs: Sequence[Any], *, other_blocks: bool, **keyword
         try:
             compiled: Any = compile_fx.compile_fx_inner(graph, fakes, **keywords)
         except Exception as error:
+            if isinstance(hidden := [*causes(error)][-1].__context__, CannotInterpret):  # a lowering hides its cause
+                raise hidden from None
             # Inductor need not lower a call that it would never have met, had the graph been traced on a GPU.
             if any(isinstance(link, exc.LoweringException) for link in causes(error)):
                 for here, there in zip(on_cpu, on_cuda, strict=True):

@@ -19,7 +19,7 @@ def pair(actual: float, expected: float) -> tuple[str, str]:
 
 def error(absolute: float, size: float) -> str:
     """An error, and its share of the expected `size` where that says something."""
-    if not 0 < absolute <= 1000 * abs(size):
+    if not 0 < absolute <= 10 * abs(size):
         return f"{absolute:.2g}"
     share = absolute / abs(size)
     return f"{absolute:.3g} ({share:.0%})" if share >= 0.01 else f"{absolute:.2g} ({share:.1e} of it)"

@@ -160,7 +160,9 @@ def _results(reducer: Reducer, cases: Sequence[Drawn]) -> list[Result]:
 def _passes(results: Sequence[Result], needed: Features) -> list[Features]:
     """For each case that passed on all its values, the check that is most like the failure."""
     distance = functools.partial(_distance, needed)
-    return [min(result.passes, key=distance) for result in results if result.passes and not result.failures]
+    found = (min(result.passes, key=distance) for result in results if result.passes and not result.failures)
+    # An empty input has no value to get wrong, so its passing needs no explanation.
+    return [passed for passed in found if needed["an empty input"] or not passed["an empty input"]]
 
 
 def _distance(needed: Features, passed: Features) -> int:

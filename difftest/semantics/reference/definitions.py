@@ -133,7 +133,13 @@ def _adagrad(a: SimpleNamespace) -> list[torch.Tensor]:
     return []
 
 
+def _hardsigmoid_backward(a: SimpleNamespace) -> list[torch.Tensor]:
+    """Eager's kernel holds a sixth in float32, even for float64."""
+    return [torch.where((a.self > -3) & (a.self < 3), a.grad_output / 6, 0)]
+
+
 DEFINITIONS: dict[str, Definition] = {
+    "aten.hardsigmoid_backward.default": _hardsigmoid_backward,
     "aten._weight_int8pack_mm.default": products.int8_weights,
     "aten._weight_int4pack_mm_for_cpu.default": products.int4_weights,
     "aten._grouped_mm.default": products.grouped,

@@ -10,8 +10,8 @@ from difftest.core import dtypes
 from difftest.semantics.reference.replay import Replay
 from difftest.semantics.reference.tape import Entry, View
 
-# Of a rounding. There are several, since one may move a large phase by a whole period.
-_SHARES = (1.5, -1.2, 0.7, -0.4)
+# Of a rounding. One may move a large phase by whole periods, and so would all the multiples of a common step.
+_SHARES = (2**0.5, -(1.3**0.5), 0.7**0.5, -(0.17**0.5))
 _LEAST_CHANGE = 2.0**-51  # that float64 does not round away
 
 

@@ -70,6 +70,32 @@ def test_a_call_that_only_a_cpus_graph_holds_is_unsupported():
     assert verdict.status == "unsupported" and "for a GPU only" in verdict.message
 
 
+def test_statistics_that_have_another_dtype_on_cuda_are_unsupported():
+    def norm(x, weight):
+        return torch.ops.aten.native_layer_norm.default(x, [3], weight, None, 0.1)
+
+    verdict = compare(norm, torch.randn(2, 3).half(), torch.ones(3))
+    assert verdict.status == "unsupported" and "other dtypes on CUDA" in verdict.message
+    assert compare(norm, torch.randn(2, 3), torch.ones(3))
+
+
+def test_attention_is_generated_and_not_left_to_the_cpus_kernel(kernels):
+    def attention(q, k, v):
+        return (q @ k.transpose(1, 2)).softmax(-1) @ v
+
+    ones = torch.ones(1, 1, 1)
+    assert compare(attention, ones * torch.nan, ones, ones.clone()).status != "fail"
+    assert compare(F.scaled_dot_product_attention, *(torch.randn(1, 2, 3, 4) for _ in range(3)))
+    assert any("exp" in text for text in kernels)
+
+
+def test_a_lowering_that_needs_the_gpu_itself_is_unsupported(monkeypatch):
+    from torch._inductor import lowering
+
+    monkeypatch.setitem(lowering.lowerings, torch.ops.aten.neg.default, lambda x: torch.cuda._lazy_init())
+    assert compare(torch.neg, torch.ones(3)).status == "unsupported"
+
+
 def test_a_search_compiles_a_dynamic_case_only_a_few_times():
     class Recompiling(Growing):
         def run(self, arguments):

@@ -80,3 +80,9 @@ def test_a_strided_copy_reads_the_storage_as_it_lies():
     op, x = aten.as_strided_copy.default, torch.arange(6.0).view(2, 3).t()
     assert status(op, lambda x, *args: x.as_strided(*args).clone(), x, [4], [1]) == "pass"
     assert status(op, lambda x, *args: x.contiguous().as_strided(*args).clone(), x, [4], [1]) == "fail"
+
+
+def test_a_true_sixth_passes_where_eagers_float64_has_that_of_float32():
+    op, args = aten.hardsigmoid_backward.default, (torch.ones(3).double(), torch.tensor([0.0, 1, 4]).double())
+    assert status(op, lambda grad, x: grad * (x.abs() < 3) / 6, *args) == "pass"
+    assert status(op, lambda grad, x: grad * (x.abs() < 5) / 6, *args) == "fail"

@@ -1,0 +1,39 @@
+# On compiled-triton, output[1, 1, 0, 0] is 0, expected 4 (4 of 4 elements are wrong); off by 4 (100%), eager
+# by 5.9e-09, rounding explains 1.4e-05
+# Seen with torch 2.14.1+cu130 on AVX512.
+from math import inf
+import torch
+
+def fn(x0, x1, x2, x6):
+    t0 = torch.permute(x0, [0, 2, 1, 3])
+    t1 = torch.permute(x1, [0, 2, 1, 3])
+    t2 = torch.permute(x2, [0, 2, 1, 3])
+    t3 = torch.transpose(t1, -2, -1)
+    t4 = torch.matmul(t0, t3)
+    t5 = torch.div(t4, 2.0)
+    t6 = torch.eq(x6, 0)
+    t7 = t6.view([2, 1, 1, -1])
+    t8 = t7.expand([2, 2, 1, 2])
+    t9 = torch.full([], -inf, dtype=torch.float32, device='cuda')
+    t10 = torch.masked_fill(t5, t8, t9)
+    t11 = torch.softmax(t10, -1)
+    return torch.matmul(t11, t2)
+
+def inputs():
+    x0 = torch.tensor([[[[1.0, 2.0]]], [[[3.0, 4.0]]]], device='cuda')
+    x1 = torch.arange(1, 9, device='cuda').to(torch.float32).reshape([1, 2, 2, 2])
+    x2 = torch.tensor([[[[1.0], [2.0]], [[3.0], [4.0]]]], device='cuda')
+    x6 = torch.tensor([1.0, 2.0, 3.0, 4.0], device='cuda')
+    return x0, x1, x2, x6
+
+torch.set_float32_matmul_precision("highest")
+torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.conv.fp32_precision = torch.backends.cudnn.rnn.fp32_precision = "ieee"
+torch.backends.cuda.matmul.allow_fp16_accumulation = False
+torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+# This was found in difftest's interpreter, and not seen on a GPU. repro_interpreted.py needs none.
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual.cpu(), expected.cpu(), equal_nan=True)
