@@ -82,11 +82,13 @@ def tied(judged: Sequence[View]) -> Source:
 def _ties(replay: Replay, entry: Entry, position: int) -> torch.Tensor:
     """The indices that change when the operand is tilted either way by a few roundings."""
     operand = entry.reads[0]
-    share = 8 * dtypes.unit(operand.dtype) if operand.dtype.is_floating_point else 1e-15
+    # The ramp must rise by more than float64 rounds away from one element to the next.
+    share = 4 * dtypes.unit(torch.float64) * operand.shape.numel()
+    share = max(share, 8 * dtypes.unit(operand.dtype)) if operand.dtype.is_floating_point else share
 
     def tilted(sign: int) -> torch.Tensor:
         value = replay.read(operand).double().nan_to_num(1e301, 1e300, -1e300)
-        ramp = torch.linspace(-sign, sign, value.numel()).view(value.shape)
+        ramp = torch.linspace(-sign, sign, value.numel(), dtype=torch.float64).view(value.shape)
         value = value + ramp * (value.abs() * share + 1e-300)
         return replay.call(entry, lambda given, view: value if view is operand else given)[position]
 

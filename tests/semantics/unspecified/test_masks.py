@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 
+import difftest
 from difftest.semantics.unspecified import ties
 
 tensor, inf = torch.tensor, math.inf
@@ -36,3 +37,20 @@ def test_a_pointer_is_followed_and_may_not_repeat_an_index(taped):
     assert [part.tolist() for part in pointer.follow(values, tensor([2, 1]))] == [[7, 7], [True, True]]
     assert not pointer.follow(values, tensor([2, 2]))[1].any()
     assert pointer.follow(values, tensor([1, 4]))[1].tolist() == [True, False]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64])
+@pytest.mark.parametrize(("wrong", "status"), [(0, "pass"), (1, "fail")])
+def test_a_tie_between_neighbours_in_a_long_tensor_is_free_in_every_dtype(dtype, wrong, status):
+    x = torch.arange(400).view(100, 4).to(dtype)
+    x[70, 2] = x[70, 3]
+
+    def like(x):
+        return x.argmax(1) + 1
+
+    def last_of_equals(x):
+        found = 4 - x.flip(1).argmax(1)
+        found[0] += wrong
+        return found
+
+    assert difftest.compare(last_of_equals, x, like=like, search=False).status == status
