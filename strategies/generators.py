@@ -220,7 +220,8 @@ def _differentiable(case: Case, names: Sequence[str]) -> bool:
     """Tries a backward pass, since no schema says which floats have no gradient, as a loss's class weights do not."""
     case = _requiring(case, names).dense()
     try:
-        ones = validity.ones(case)
+        if validity.traps(case, ones := validity.ones(case)):
+            return False
         with torch.enable_grad():
             results = tensors.flatten(operators.execute(case, tensors.place(case.inputs, ones).tensors, tensors.CPU))
             outputs = [result for result in results if isinstance(result, torch.Tensor) and result.requires_grad]

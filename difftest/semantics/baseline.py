@@ -203,6 +203,7 @@ def _record(case: Case, values: Values, device: torch.device, autocast: torch.dt
     except Exception as error:
         return Baseline(case, values, Outcome(error=error), tape)
     baseline._see("output", seen.results)
+    tape.transformed = case.transform is not None
     for index, view in enumerate(starts):
         if tape.writes_to(view.storage):
             baseline.views[Subject("input", index)] = view

@@ -166,5 +166,8 @@ class Reference:
                 replay = undefined.Marking(self.tape, marker, self._plain.narrow)
                 for view, value in zip(self._views, replay.run(self._views), strict=True):
                     masks[view] |= ~same(value, self.values[view]) | (view.storage in replay.spoilt)
+            if self.tape.transformed:  # a derivative that divides by zero is NaN whatever the marker
+                reached = self._tainted(undefined.unspecified)
+                masks = {view: mask | (reached[view] & self.values[view].isnan()) for view, mask in masks.items()}
             return masks
         return self._tainted(undefined.unspecified)

@@ -205,3 +205,19 @@ def test_bad_derivatives_are_refused():
         on_eager(torch.sin, X, derivatives=2)
     with pytest.raises(UsageError, match="gradients=False"):
         difftest.check(torch.sin, like=aten.sin.default, derivatives=["forward"], gradients=False)
+
+
+def test_singular_vectors_owe_no_second_derivative_at_a_zero_matrix_and_do_beside_it():
+    def vectors(a):
+        return torch.svd(a).U
+
+    def curved(a):
+        return vectors(a) * (1 + (a - a.detach()).square().sum((1, 2), keepdim=True))
+
+    def status(kernel):
+        return difftest.compare(kernel, a, like=vectors, derivatives=["second"], search=False).status
+
+    a = torch.tensor([[[0.0, 0.0]], [[1.0, 2.0]], [[2.0, -1.0]]])
+    assert status(lambda a: vectors(a).clone()) != "fail"
+    assert difftest.compare(vectors, a[0], backend="eager", derivatives=["second"]).status != "fail"
+    assert status(curved) == "fail"

@@ -138,7 +138,15 @@ def _hardsigmoid_backward(a: SimpleNamespace) -> list[torch.Tensor]:
     return [torch.where((a.self > -3) & (a.self < 3), a.grad_output / 6, 0)]
 
 
+def _renorm(a: SimpleNamespace) -> list[torch.Tensor]:
+    others = [dim for dim in range(a.self.dim()) if dim != a.dim % a.self.dim()]
+    wide = a.self if a.self.is_complex() else _wide(a.self)
+    norms = torch.linalg.vector_norm(wide, a.p, others, keepdim=True)
+    return [(wide * torch.where(norms > a.maxnorm, a.maxnorm / (norms + 1e-7), 1)).to(a.self.dtype)]
+
+
 DEFINITIONS: dict[str, Definition] = {
+    "aten.renorm.default": _renorm,
     "aten.hardsigmoid_backward.default": _hardsigmoid_backward,
     "aten._weight_int8pack_mm.default": products.int8_weights,
     "aten._weight_int4pack_mm_for_cpu.default": products.int4_weights,

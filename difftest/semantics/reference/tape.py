@@ -109,6 +109,7 @@ class Tape:
     atomics: bool = False  # whether the case is tested on a device that adds with atomics, wherever it was taped
     # Each Python number that was read out of a tensor, with that tensor and how many entries came before.
     numbers: list[tuple[Any, View, int]] = field(default_factory=list)
+    transformed: bool = False  # whether its entries also take a forward-mode or second derivative
     _storages: dict[int, int] = field(default_factory=dict)
     _alive: list[Any] = field(default_factory=list)  # so that no storage's id is used twice
 
@@ -128,8 +129,8 @@ class Tape:
         return View(self._storages[key], tensor.dtype, *place, tensor.is_conj(), tensor.is_neg())
 
     @property
-    def has_backward(self) -> bool:
-        return any(entry.in_backward for entry in self.entries)
+    def has_derivative(self) -> bool:
+        return self.transformed or any(entry.in_backward for entry in self.entries)
 
     def knows(self, tensor: torch.Tensor) -> bool:
         return internals.storage_id(tensor) in self._storages

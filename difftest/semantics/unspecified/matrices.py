@@ -45,7 +45,7 @@ def hazards(replay: Replay, entry: Entry, results: list[torch.Tensor]) -> reach.
         opened[-2:] = [opened[0] | singular] * 2
     elif declared.factors in (Factors.QR, Factors.REFLECTORS, Factors.LU):  # they go by the leading columns
         opened = [whole | (structure.spectrum(form, matrix[..., : min(view.shape[-2:])])[..., -1] <= near)] * 3
-    elif declared.factors in (Factors.SVD, Factors.EIGH, Factors.EIG) and replay.tape.has_backward:
+    elif declared.factors in (Factors.SVD, Factors.EIGH, Factors.EIG) and replay.tape.has_derivative:
         opened = [whole | (_repeats(declared.factors, results, near) & (r.dim() == matrix.dim())) for r in results]
     others = (other for other in entry.reads if other is not view and other not in entry.overwritten)
     most = dtypes.limits(accumulator).max ** (1 / structure.SAFE_ROOT)

@@ -18,6 +18,7 @@ from difftest.core.runtime import tensors
 from difftest.core.text import literals
 from difftest.core.verdict import Verdict
 from difftest.semantics import declarations, operators
+from difftest.semantics.properties import Structure
 from difftest.semantics.reference.replay import unless
 from difftest.semantics.unspecified import freedoms, overlaps
 from difftest.semantics.validity import backward, forward, mathematics, matrices, neural, optimisers, products
@@ -167,7 +168,16 @@ def traps(case: Case, values: Values) -> str:
         return "the least integer divided by -1 is undefined, and kills eager"
     if any(_batches_long_transforms(case, call) for call in case.calls):
         return "MKL may overrun the heap in a batch of long transforms of several dimensions"
+    if any(_broadcasts_ldl_factors(case, call) for call in case.calls):
+        return "eager reads past the pivots of LDL factors that are broadcast"
     return ""
+
+
+def _broadcasts_ldl_factors(case: Case, call: Call) -> bool:
+    if declarations.of(call.target).structure is not Structure.LDL:
+        return False
+    batches = {case.inputs[ref.index].sizes[:-2] for ref in (call.args[0], call.args[2]) if isinstance(ref, InputRef)}
+    return len(batches) > 1
 
 
 def _batches_long_transforms(case: Case, call: Call) -> bool:

@@ -86,3 +86,9 @@ def test_a_true_sixth_passes_where_eagers_float64_has_that_of_float32():
     op, args = aten.hardsigmoid_backward.default, (torch.ones(3).double(), torch.tensor([0.0, 1, 4]).double())
     assert status(op, lambda grad, x: grad * (x.abs() < 3) / 6, *args) == "pass"
     assert status(op, lambda grad, x: grad * (x.abs() < 5) / 6, *args) == "fail"
+
+
+def test_a_norm_that_overflows_in_renorm_excuses_only_its_own_row():
+    op, x = aten.renorm.default, torch.tensor([[5e18, -3e19], [3, 4], [0.1, 0.2], [1, 1]])
+    assert status(op, lambda *args: op(*args).clone(), x, 2, 0, 1.0) == "pass"
+    assert status(op, lambda *args: op(*args) * torch.tensor([[1], [1.01], [1], [1]]), x, 2, 0, 1.0) == "fail"

@@ -266,3 +266,10 @@ def test_a_transform_that_may_spoil_the_heap_runs_only_in_a_sandbox(shape, dim, 
     case, filled = examples.case_of("aten.fft_fftn.default", (torch.ones(shape, dtype=torch.cfloat), None, dim), {})
     assert (validity.set_aside(case, filled, may_crash=False) is not None) == trapped
     assert validity.set_aside(case, filled, may_crash=True) is None
+
+
+@pytest.mark.parametrize(("batch", "trapped"), [(1, False), (2, True)])
+def test_ldl_factors_that_are_broadcast_run_only_in_a_sandbox(batch, trapped):
+    args = torch.ones(1, 1, 1), torch.ones(1, 1).int(), torch.ones(batch, 1, 1)
+    case, filled = examples.case_of("aten.linalg_ldl_solve.default", args, {})
+    assert (validity.set_aside(case, filled, may_crash=False) is not None) == trapped
