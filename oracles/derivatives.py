@@ -108,6 +108,10 @@ class _Second:
             raise NoDifferences("autocast or your own oracle decides what is near enough")
         if any(declarations.of(op).reads_layout for op in case.ops) and not all(x.is_dense for x in case.inputs):
             raise NoDifferences("the result depends on the layout")
+        # `as_strided` spreads a gradient evenly over the elements that share one place, which keeps only their sum.
+        overlaps = any(case.inputs[index].layouts & {"zero-stride", "overlapping"} for index in self._variables)
+        if overlaps and any(entry.properties.needs_layout for entry in tape.entries):
+            raise NoDifferences("it restrides an input whose elements overlap")
         # Eager's formulas for a single operator may call such operators themselves.
         if case.own and any(entry.properties.hermitian for entry in tape.entries):
             raise NoDifferences("it calls an operator whose derivative takes its operand to stay Hermitian")

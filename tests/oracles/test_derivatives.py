@@ -221,3 +221,13 @@ def test_singular_vectors_owe_no_second_derivative_at_a_zero_matrix_and_do_besid
     assert status(lambda a: vectors(a).clone()) != "fail"
     assert difftest.compare(vectors, a[0], backend="eager", derivatives=["second"]).status != "fail"
     assert status(curved) == "fail"
+
+
+def test_the_gradient_of_an_expanded_input_may_be_shared_among_its_copies():
+    def frames(x):
+        return torch.stft(x, 2, 1, center=False, window=torch.ones(2), return_complex=True)
+
+    x = torch.tensor([1.0, 2.0]).expand(2, 2).requires_grad_()
+    assert difftest.compare(frames, x, backend="eager").status == "pass"
+    doubled = difftest.compare(lambda x: frames(x + (x - x.detach())), x, like=frames, search=False)
+    assert doubled.kind == "gradient"

@@ -74,15 +74,16 @@ def _other_values(reducer: Reducer) -> Iterator[Result]:
         return
     yield run(-1, 1.0)[0]
     passes, fails = 0.0, 1.0
-    for _ in range(_BISECTIONS if any(_extreme(value).any() for value in sample.values) else 0):
+    extreme = any(_extreme(value).any() for value in sample.values if dtypes.inexact(value.dtype))
+    for _ in range(_BISECTIONS if extreme else 0):
         result, failed = run(1, power := (passes + fails) / 2)
         passes, fails = (passes, power) if failed else (power, fails)
         yield result
 
 
 def _extreme(value: torch.Tensor) -> torch.Tensor:
-    octaves = value.to(dtypes.wide(value.dtype)).abs().double().log2().abs()
-    return octaves.isfinite() & (octaves > _EXTREME_OCTAVES) & dtypes.inexact(value.dtype)
+    octaves = value.to(dtypes.wide(value.dtype)).abs().log2().abs()
+    return octaves.isfinite() & (octaves > _EXTREME_OCTAVES)
 
 
 def _moved(value: torch.Tensor, sign: int, power: float) -> torch.Tensor:

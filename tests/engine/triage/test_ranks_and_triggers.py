@@ -79,6 +79,13 @@ def test_an_overflow_of_either_sign_names_no_sign_and_the_true_threshold(found):
     assert "largest magnitude 256 or more" in when or "largest magnitude 128 or more" in when
 
 
+def test_values_are_varied_beside_a_mask(found):
+    def fill(x, mask, value):
+        return x.masked_fill(mask | x.isnan(), value)
+
+    assert "a NaN" in description.when(found(fill, aten.masked_fill.Scalar, dtypes=["float32"], gradients=False))
+
+
 def test_the_classes_of_an_argument_that_fail_are_named(found):
     def add(x, y, alpha=1):
         return torch.add(x, y, alpha=alpha or 1)
