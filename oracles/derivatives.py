@@ -110,7 +110,7 @@ class _Second:
             raise NoDifferences("the result depends on the layout")
         # `as_strided` spreads a gradient evenly over the elements that share one place, which keeps only their sum.
         overlaps = any(case.inputs[index].layouts & {"zero-stride", "overlapping"} for index in self._variables)
-        if overlaps and any(entry.properties.needs_layout for entry in tape.entries):
+        if overlaps and dependence.of(case, check.values, self._variables, tape.device).restrides:
             raise NoDifferences("it restrides an input whose elements overlap")
         # Eager's formulas for a single operator may call such operators themselves.
         if case.own and any(entry.properties.hermitian for entry in tape.entries):

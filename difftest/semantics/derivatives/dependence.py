@@ -28,6 +28,7 @@ class Dependence:
     stopped: bool  # whether `detach`, `no_grad`, a hook or the like changes the derivative on purpose
     random: bool
     writes: bool  # whether it changes one of the inputs that it is differentiated by
+    restrides: bool  # whether a result depends on an input through `as_strided`
 
 
 def of(case: Case, values: Values, variables: Iterable[int], device: torch.device) -> Dependence:
@@ -41,15 +42,17 @@ def of(case: Case, values: Values, variables: Iterable[int], device: torch.devic
             result = operators.execute(case, seen.tensors, device)
         random = not all(map(torch.equal, before, randomness.torch_states(device) or ()))
     leaves = {id(tensor): index for index, tensor in seen.leaves().items()}
-    inputs, custom = {}, False
+    inputs, custom, restrides = {}, False, False
     for output, form in zip(*forms.read(result), strict=True):
         if isinstance(output, torch.Tensor) and output.requires_grad and is_plain(output) and output.dtype in DTYPES:
             nodes = list(_graph(output))
             custom |= any(map(is_custom, nodes))
+            restrides |= any(node.name().startswith("AsStridedBackward") for node in nodes)
             reached = [output, *(getattr(node, "variable", None) for node in nodes)]
             inputs[form.path] = tuple(sorted({leaves[id(tensor)] for tensor in reached if id(tensor) in leaves}))
     writes = any(not tensors.same_bits(tensor.cpu(), values[index]) for index, tensor in seen.leaves().items())
-    return Dependence({path: found for path, found in inputs.items() if found}, custom, stops.seen, random, writes)
+    reaching = {path: found for path, found in inputs.items() if found}
+    return Dependence(reaching, custom, stops.seen, random, writes, restrides)
 
 
 def is_custom(node: Any) -> bool:

@@ -162,7 +162,8 @@ class Rounding(Replay):
             ranked = (view.dtype for view in entry.reads if dtypes.inexact(view.dtype) and view.shape)
             promotes, dtype = True, next(ranked, dtype)
         factors = [entry.named.get("alpha"), entry.named.get("beta")]
-        flushes = summing and not entry.properties.plain_sum and self._style.sign < 0
+        may_flush = summing and not entry.properties.plain_sum
+        flushes = may_flush and self._style.sign < 0
         tiny = dtypes.limits(dtypes.accumulator(dtype)).tiny
         lost = tiny**0.5 if _hangs_on_squares(entry, tiny) else tiny
 
@@ -180,6 +181,8 @@ class Rounding(Replay):
         moved = self._attempt(entry, plain, adjust)
         if flushes and moved[0].is_floating_point():  # each term may be flushed too
             moved[0] = torch.nn.functional.softshrink(moved[0], tiny * entry.terms)
+        elif may_flush and entry.properties.multilinear and moved[0].is_floating_point():
+            moved[0] = moved[0] + moved[0].sign() * (tiny * entry.terms)  # those that would have cancelled the rest
         results = zip(moved, entry.produces, strict=True)
         return [rounded(value, view.dtype) if dtypes.inexact(view.dtype) else value for value, view in results]
 

@@ -61,3 +61,14 @@ def test_a_function_that_calls_flex_attention_is_judged_and_agrees_with_our_defi
     verdict = difftest.compare(ours(5), *args, like=windowed, search=False)
     assert (verdict.status, verdict.notes) == ("pass", ()), verdict
     assert difftest.compare(ours(6), *args, like=windowed, search=False).status == "fail"
+
+
+@pytest.mark.parametrize(("error", "status"), [(0.0, "pass"), (1e-35, "fail")])
+def test_subnormal_terms_may_be_flushed_although_they_would_have_cancelled_the_rest(error, status):
+    a, b = torch.tensor([[5.1e-19, *[-1e-19] * 5], [1e-10] * 6, [1e-9] * 6]), torch.full((6, 1), 1e-19)
+
+    def flushing(a, b):
+        terms = a * b.T
+        return terms.masked_fill(terms.abs() < torch.finfo().tiny, 0).sum(1, keepdim=True) + torch.eye(3, 1) * error
+
+    assert difftest.compare(flushing, a, b, like=torch.mm, search=False).status == status

@@ -1,0 +1,26 @@
+# On compiled-triton, output[0, 0, 0, 0] is nan, expected 0 (1 of 2 elements are wrong)
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+
+def fn(x, target, weight, total_weight, grad_output):
+    return torch.ops.aten.nll_loss2d_backward.default(grad_output, x, target, weight, 1, -100, total_weight)
+
+def inputs():
+    x = torch.tensor([[[[1.0]], [[2.0]]]], device='cuda')
+    target = torch.tensor([[[1]]], dtype=torch.int64, device='cuda')
+    weight = torch.tensor([0.0, 0.0], device='cuda')
+    total_weight = torch.tensor(0.0, device='cuda')
+    grad_output = torch.tensor(1.0, device='cuda')
+    return x, target, weight, total_weight, grad_output
+
+torch.set_float32_matmul_precision("highest")
+torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.conv.fp32_precision = torch.backends.cudnn.rnn.fp32_precision = "ieee"
+torch.backends.cuda.matmul.allow_fp16_accumulation = False
+torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+# This was found in difftest's interpreter, and not seen on a GPU. repro_interpreted.py needs none.
+tested = torch.compile(fn, dynamic=False, fullgraph=True)
+expected = fn(*[x.double() if x.is_floating_point() else x for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual[0, 0, 0, 0].cpu(), expected[0, 0, 0, 0].cpu(), equal_nan=True)

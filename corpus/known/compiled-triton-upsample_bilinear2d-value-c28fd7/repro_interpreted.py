@@ -1,0 +1,17 @@
+# On compiled-triton, output[0, 0, 0, 1] is 1.86364, expected 2 (1 of 2 elements are wrong); off by 0.136
+# (7%), eager by 0, rounding explains 5.2e-06
+# Seen with torch 2.14.1+cu130 on AVX512.
+import torch
+import difftest.backends.triton.h100
+
+def fn(x):
+    return torch.nn.functional.interpolate(x, scale_factor=[1.1, 1.1], align_corners=False, mode='bilinear')
+
+def inputs():
+    x = torch.tensor([[[[1.0, 2.0]]]])
+    return (x,)
+
+tested = torch.compile(fn, dynamic=False, fullgraph=True, backend=difftest.backends.triton.h100.inductor_for_h100)
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual[0, 0, 0, 1], expected[0, 0, 0, 1], equal_nan=True)

@@ -1,0 +1,23 @@
+# On eager, max_exp_avg_sqs0 afterwards is 1, expected nan
+# Seen with torch 2.14.1+cu130 on AVX512.
+from math import inf, nan
+import torch
+
+def fn(self0, grads0, exp_avgs0, exp_avg_sqs0, max_exp_avg_sqs0, state_steps0):
+    return torch.ops.aten._fused_adam_.default([self0], [grads0], [exp_avgs0], [exp_avg_sqs0], [max_exp_avg_sqs0], [state_steps0], lr=0.1, beta1=0.9, beta2=0.999, weight_decay=0.01, eps=1e-08, amsgrad=True, maximize=False)
+
+def inputs():
+    self0 = torch.tensor(-inf)
+    grads0 = torch.tensor(inf)
+    exp_avgs0 = torch.tensor(1.0)
+    exp_avg_sqs0 = torch.tensor(1.0)
+    max_exp_avg_sqs0 = torch.tensor(1.0)
+    state_steps0 = torch.tensor(1.0)
+    return self0, grads0, exp_avgs0, exp_avg_sqs0, max_exp_avg_sqs0, state_steps0
+
+torch.set_num_threads(1)
+tested = fn
+tested(*(args := inputs()))
+actual = args[4]
+expected = torch.tensor(nan, dtype=torch.float64).to(torch.float32)  # worked out in float64
+torch.testing.assert_close(actual, expected, equal_nan=True)
