@@ -1,7 +1,6 @@
 """Ranks: how likely a failure is to hurt a user."""
 
 import enum
-import math
 import sys
 
 import torch
@@ -15,6 +14,7 @@ from difftest.core.verdict import LOUD, VALIDATION, Verdict
 _GROSS = 0.01
 # Ordinary values lie between these magnitudes, or are zero. Arguments, such as sizes, may be larger.
 _LEAST, _MOST, _MOST_ARGUMENT = 2.0**-20, 64.0, 1e6
+_MOST_RESULT = 1e12
 _EDGES = ("a NaN", "an infinity", "an empty input", "overlapping layout")
 _EVERYDAY_DTYPES = (torch.float32, torch.int64, torch.bool)
 _ABOUT_NO_VALUE = ("dtype", "type", "strides", "signs", "alias", "twins")  # questions, as in `Evidence`
@@ -56,9 +56,9 @@ def of_failure(verdict: Verdict, features: Features, case: Case | None) -> Rank:
 
 
 def at_an_edge(verdict: Verdict, features: Features, case: Case | None) -> bool:
-    """Whether an input or an argument is not ordinary, or the right result is not finite."""
+    """Whether an input or an argument is not ordinary, or the right result is huge or not finite."""
     expected = verdict.evidence.expected
-    if isinstance(expected, float) and not math.isfinite(expected):
+    if isinstance(expected, float) and not abs(expected) <= _MOST_RESULT:
         return True
     small = float(features.get("smallest magnitude", 1)) < _LEAST
     return small or any(features.get(name) for name in _EDGES) or is_extreme(features, case)

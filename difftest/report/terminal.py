@@ -57,7 +57,7 @@ class Terminal:
         if isinstance(event, Progress):
             self._progress(event)
         elif isinstance(event, Found) and event.first and not event.finding.standing.known:
-            line = Text.assemble(("found ", "bold red"), titles.of(event.finding), (f"  {event.finding.id}", "dim"))
+            line = Text.assemble(("found ", "bold red"), (event.finding.id, "dim"), f"  {titles.of(event.finding)}")
             self._console.print(line, no_wrap=True, overflow="ellipsis", soft_wrap=not self._console.is_terminal)
         elif isinstance(event, Finished):
             self.close()

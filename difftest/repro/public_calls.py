@@ -46,7 +46,7 @@ _FORMS = {
     r"group_norm": "F.group_norm(x, {num_groups}, weight={weight}, bias={bias}, eps={eps})",
     r"_((?:log_)?softmax)": "torch.{0}(x, {dim})",
     r"(silu|hardswish)_": "F.{0}(x, inplace=True)",
-    r"_to_copy": "x.to({dtype}, copy=True)",
+    r"_to_copy": "x.to(copy=True, dtype={dtype})",
     r"_local_scalar_dense": "x.item()",
     r"(mT|mH)": "x.{0}",
 }

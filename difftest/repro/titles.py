@@ -25,6 +25,11 @@ HEADLINES = {
     "hang": "hangs",
     "validation": "is not refused, where eager raises",
 }
+_BY_QUESTION = {
+    "backward": "fails in its backward",
+    "distribution": "draws from the wrong distribution",
+    "varies": "draws the same numbers every time",
+}
 _LONGEST_CALL = 90  # characters, in a title
 _FEWEST_WORDS = 4  # that make a part of an error a sentence
 
@@ -53,8 +58,8 @@ def _outcome(finding: Finding) -> str:
     evidence, case = finding.observed.verdict.evidence, finding.observed.case
     if finding.kind in ("error", "validation"):
         return f"{HEADLINES[finding.kind]} {evidence.expected or 'an error'}: {_gist(finding.observed.verdict.message)}"
-    if evidence.question == "backward":
-        return "fails in its backward"
+    if evidence.question in _BY_QUESTION:
+        return _BY_QUESTION[evidence.question]
     if evidence.actual is None or evidence.question not in ("close", "dtype", "shape"):
         return HEADLINES[finding.kind]
     actual, expected = numbers.pair(evidence.actual, evidence.expected)

@@ -116,7 +116,9 @@ def test_details_are_shown_and_harmless_everywhere(out):
     (finding,) = summary.new
     nasty = "größe \udc80 \x1b[2J\x00\r ``\x1b[0m`"
     details = "\n".join(["first", *["more"] * 500, f"{nasty} the real cause"])
-    finding = finding.with_observed(verdict=replace(finding.observed.verdict, message=nasty, details=details))
+    finding = finding.with_observed(
+        verdict=replace(finding.observed.verdict, kind="error", message=nasty, details=details)
+    )
     summary.findings[finding.id] = finding = finding.with_analysis(caveat=f"{nasty}\n<img>")
     folder(Found(finding, False))
     folder(Finished(summary))

@@ -22,7 +22,8 @@ def accepted(shell, undisturbed):
 
 
 def test_an_accepted_finding_is_known_while_it_stands(shell, accepted):
-    assert {path.name for path in (shell.folder / "known" / accepted).iterdir()} == {"finding.json", "repro.py"}
+    kept = {path.name for path in (shell.folder / "known" / accepted).iterdir()}
+    assert kept == {"finding.json", "repro.py", "repro_everyday.py"}
     assert shell(*shell.options("ONE_BUG", cases=4), "--known", "known", "--out", "out").status == 0
     assert [(row["id"], row["known"], row["link"]) for row in shell.report()["findings"]] == [
         (accepted, True, "https://a.example/1")

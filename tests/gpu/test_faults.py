@@ -42,7 +42,7 @@ def test_a_sticky_error_costs_one_fork_and_lands_on_its_own_case(campaign, caplo
 def test_check_reports_a_sticky_error_with_its_call(device, imports, python, tmp_path):
     (tmp_path / "sticky.py").write_text(KERNELS + CHECK)
     said = python("sticky.py", device, *imports).stderr.rpartition("difftest.Mismatch: ")[2]
-    assert "crash" in said and "aten.neg.default(x)" in said and "float32[" in said, said
+    assert "crash" in said and "torch.neg(x)" in said and "float32[" in said, said
     assert len([*tmp_path.glob("difftest-out/check/findings/*/repro.py")]) == 1
 
 

@@ -37,7 +37,7 @@ def test_a_new_finding_is_shown_in_full_and_a_known_one_only_counted(summary):
 def test_only_a_new_finding_is_announced_and_only_once(finding):
     new, known = finding("cos", "error", "[bold]a\x1b[2J"), finding("abs", known=True)
     (line,) = printed(Found(new, True), Found(new, False), Found(known, True))
-    assert line == r"found aten.cos.default(x) on compiled raises an error: [bold]a\x1b[2J compiled-cos"
+    assert line == r"found compiled-cos aten.cos.default(x) on compiled raises an error: [bold]a\x1b[2J"
 
 
 def test_many_findings_get_a_line_each_and_then_a_count(summary, finding):

@@ -65,6 +65,17 @@ def test_a_script_for_pytorch_has_default_tolerances_where_they_show_the_error(f
     assert b"atol" in written(finding_of(NEG, X, verdict=verdict, tracker="")).files["repro.py"]
 
 
+def test_a_script_compares_a_python_number(finding_of):
+    verdict = wrong(actual=1.25, expected=1.2)
+    script = written(
+        finding_of("aten._local_scalar_dense.default", torch.tensor(1.2, dtype=torch.float64), verdict=verdict)
+    )
+    text = script.files["repro.py"].decode()
+    exec(text, {})
+    with pytest.raises(AssertionError):
+        exec(text.replace("tested = fn", "tested = lambda x: 1.25"), {})
+
+
 @pytest.mark.parametrize(
     ("calls", "line"),
     [

@@ -1,4 +1,4 @@
-# aten.acosh.default on compiled: output[0] is inf, expected 356.900689 (2 of 2 elements are wrong)
+# On compiled, output[0] is inf, expected 356.901 (2 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.adaptive_max_pool1d.default on compiled: output 1[0, 0, 1] is 0, expected 1 (1 of 3 elements are
-# wrong), and not because of a tie
+# On compiled, output 1[0, 0, 1] is 0, expected 1 (1 of 3 elements are wrong), and not because of a tie
 # Seen with torch 2.14.1+cu130 on AVX2.
 from math import nan
 import torch

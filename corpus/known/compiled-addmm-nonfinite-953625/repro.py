@@ -1,4 +1,4 @@
-# aten.addmm.default on compiled: output is nan, expected 1
+# On compiled, output is nan, expected 1
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import nan
 import torch

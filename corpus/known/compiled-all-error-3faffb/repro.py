@@ -1,4 +1,4 @@
-# aten.all.dim on compiled: CppCompileError: C++ compile error: invalid cast from type ‘const
+# On compiled, CppCompileError: C++ compile error: invalid cast from type ‘const
 # at::vec::CPU_CAPABILITY::Vectorized<c10::Float8_e5m2>’ to type ‘const c10::Float8_e5m2*’
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch

@@ -1,5 +1,4 @@
-# aten.gelu.default, aten.mean.dim, aten.amax.default on compiled: gradient of x1[0, 0] is nan, expected 0 (12
-# of 12 elements are wrong)
+# On compiled, gradient of x1[0, 0] is nan, expected 0 (12 of 12 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.amax.default on compiled: output is 1, expected -2
+# On compiled, output is 1, expected -2
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

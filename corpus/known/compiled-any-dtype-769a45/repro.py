@@ -1,4 +1,4 @@
-# aten.any.dim on compiled: output is bool, expected uint8
+# On compiled, output is bool, expected uint8
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

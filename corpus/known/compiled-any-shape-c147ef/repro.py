@@ -1,4 +1,4 @@
-# aten.any.dims on compiled: output has shape [], expected [1]
+# On compiled, output has shape [], expected [1]
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.argmin.default on compiled: it returns int64[] = 0 where eager raises RuntimeError: argmin(): does not
-# support bool input
+# On compiled, it returns int64[] = 0 where eager raises RuntimeError: argmin(): does not support bool input
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.atanh.default on compiled: output[1] is 0, expected 9.99999996e-13 (2 of 2 elements are wrong); off by
-# 9.2e+06 ulps, eager by 0, budget 18
+# On compiled, output[1] is 0, expected 1e-12 (2 of 2 elements are wrong); off by 1e-12 (100%), rounding
+# explains 2e-18
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

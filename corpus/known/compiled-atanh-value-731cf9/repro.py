@@ -1,5 +1,5 @@
-# aten.atanh.default on compiled: output[1] is 0.000100006589, expected 9.99999978e-05 (1 of 2 elements are
-# wrong); off by 906 ulps, eager by 0.95, budget 27
+# On compiled, output[1] is 0.000100007, expected 0.0001 (1 of 2 elements are wrong); off by 6.6e-09 (6.6e-05
+# of it), rounding explains 2e-10
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.avg_pool1d.default on compiled: gradient of self[0, 0, 0] is 0.333333343, expected 0.5 (2 of 2 elements
-# are wrong); off by 2.8e+06 ulps, eager by 0, budget 49
+# On compiled, gradient of self[0, 0, 0] is 0.333333, expected 0.5 (2 of 2 elements are wrong); off by 0.167
+# (33%), rounding explains 2.9e-06
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

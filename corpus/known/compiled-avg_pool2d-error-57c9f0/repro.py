@@ -1,4 +1,4 @@
-# aten.avg_pool2d.default on compiled: LoweringException: AssertionError: expected: len(padding) == 2
+# On compiled, LoweringException: AssertionError: expected: len(padding) == 2
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

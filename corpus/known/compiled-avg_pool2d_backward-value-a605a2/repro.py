@@ -1,5 +1,4 @@
-# aten.avg_pool2d_backward.default on compiled: output is 0.25, expected 1; off by 6.3e+06 ulps, eager by 0,
-# budget 22
+# On compiled, output is 0.25, expected 1; off by 0.75 (75%), rounding explains 2.6e-06
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

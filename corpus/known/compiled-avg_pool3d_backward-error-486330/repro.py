@@ -1,5 +1,4 @@
-# aten.avg_pool3d_backward.default on compiled: LoweringException: AssertionError: expected: len(kernel_size)
-# == 3
+# On compiled, LoweringException: AssertionError: expected: len(kernel_size) == 3
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

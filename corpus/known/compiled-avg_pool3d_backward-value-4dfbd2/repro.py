@@ -1,5 +1,5 @@
-# aten.avg_pool3d_backward.default on compiled: output[0, 0, 0, 0, 0] is 2305843009213693952, expected
-# 2305843009213693951 (4 of 4 elements are wrong)
+# On compiled, output[0, 0, 0, 0, 0] is 2305843009213693952, expected 2305843009213693951 (4 of 4 elements are
+# wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

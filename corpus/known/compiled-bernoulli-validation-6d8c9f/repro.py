@@ -1,5 +1,5 @@
-# aten.bernoulli.default on compiled: it returns float32[] = 0.0 where eager raises RuntimeError: Expected
-# p_in >= 0 && p_in <= 1 to be true, but got false.  (Could this error message be improved?  If so, please ...
+# On compiled, it returns float32[] = 0.0 where eager raises RuntimeError: Expected p_in >= 0 && p_in <= 1 to
+# be true, but got false.  (Could this error message be improved?  If so, please report an enhancement ...
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.binary_cross_entropy.default on compiled: it returns float32[] = -100.0 where eager raises
-# RuntimeError: all elements of target should be between 0 and 1
+# On compiled, it returns float32[] = -100.0 where eager raises RuntimeError: all elements of target should be
+# between 0 and 1
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.div_.Tensor on compiled: RuntimeError: one of the variables needed for gradient computation has been
-# modified by an inplace operation: [torch.DoubleTensor []], which is output 0 of ...
+# On compiled, RuntimeError: one of the variables needed for gradient computation has been modified by an
+# inplace operation: [torch.DoubleTensor []], which is output 0 of torch::autograd::CopyBackwards, is at ...
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

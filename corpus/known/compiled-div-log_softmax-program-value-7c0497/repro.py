@@ -1,5 +1,5 @@
-# aten.div.Tensor, aten.log_softmax.int on compiled: output[0] is -0.126928091, expected -4.29496729e+09 (1 of
-# 2 elements are wrong); off by 1.7e+07 ulps, eager by 0.0078, budget 36
+# On compiled, output[0] is -0.126928, expected -4.29497e+09 (1 of 2 elements are wrong); off by 4.29e+09
+# (100%), rounding explains 9.2e+03
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.div.Scalar_mode on compiled: the process was killed by SIGILL where eager raises RuntimeError:
-# ZeroDivisionError
+# On compiled, the process was killed by SIGILL where eager raises RuntimeError: ZeroDivisionError
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

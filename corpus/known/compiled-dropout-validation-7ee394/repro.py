@@ -1,5 +1,5 @@
-# aten.dropout.default on compiled: it returns float32[] = -0.0 where eager raises RuntimeError: dropout
-# probability has to be between 0 and 1, but got 2
+# On compiled, it returns float32[] = -0.0 where eager raises RuntimeError: dropout probability has to be
+# between 0 and 1, but got 2
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.flatten.using_ints, aten.add.Tensor, aten.expm1.default, aten.log_softmax.int on compiled-dynamic:
-# output[0] is inf, expected -3.77011293e+27 (4 of 4 elements are wrong)
+# On compiled-dynamic, output[0] is inf, expected -3.77011e+27 (4 of 4 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

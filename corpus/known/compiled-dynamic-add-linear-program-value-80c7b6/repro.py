@@ -1,5 +1,5 @@
-# aten.linear.default, aten.add.Tensor on compiled-dynamic: output[0, 0] is 10, expected 5 (4 of 4 elements
-# are wrong); off by 1e+07 ulps, eager by 0, budget 31
+# On compiled-dynamic, output[0, 0] is 10, expected 5 (4 of 4 elements are wrong); off by 5 (100%), rounding
+# explains 1.5e-05
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.amin.default on compiled-dynamic: output is 0, expected 1
+# On compiled-dynamic, output is 0, expected 1
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

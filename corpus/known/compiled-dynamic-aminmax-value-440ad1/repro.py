@@ -1,4 +1,4 @@
-# aten.aminmax.default on compiled-dynamic: output 0 is 1, expected 9
+# On compiled-dynamic, output 0 is 1, expected 9
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.bmm.default on compiled-dynamic: output is int64, expected int32
+# On compiled-dynamic, output is int64, expected int32
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

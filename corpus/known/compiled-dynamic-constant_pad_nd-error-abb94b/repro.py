@@ -1,5 +1,4 @@
-# aten.constant_pad_nd.default on compiled-dynamic: LoweringException: TypeError: Cannot convert expression to
-# float
+# On compiled-dynamic, LoweringException: TypeError: Cannot convert expression to float
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.conv2d.default on compiled-dynamic: TypeError: cannot determine truth value of Relational: 1 < s54
+# On compiled-dynamic, TypeError: cannot determine truth value of Relational: 1 < s54
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.conv_transpose2d.input on compiled-dynamic: TypeError: cannot determine truth value of Relational: 1 <
-# s54
+# On compiled-dynamic, TypeError: cannot determine truth value of Relational: 1 < s54
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.div.Tensor, aten.softmax.int on compiled-dynamic: output[2] is nan, expected 0 (2 of 4 elements are
-# wrong)
+# On compiled-dynamic, output[2] is nan, expected 0 (2 of 4 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

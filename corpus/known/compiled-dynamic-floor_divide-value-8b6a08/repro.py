@@ -1,5 +1,4 @@
-# aten.floor_divide.default on compiled-dynamic: output is -0, expected -1; off by 8.4e+06 ulps, eager by 0,
-# budget 14
+# On compiled-dynamic, output is -0, expected -1; off by 1 (100%), rounding explains 1.6e-06
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

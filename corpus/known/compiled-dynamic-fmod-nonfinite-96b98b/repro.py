@@ -1,4 +1,4 @@
-# aten.fmod.Tensor on compiled-dynamic: output[0] is nan, expected 6.27781712e-43 (2 of 2 elements are wrong)
+# On compiled-dynamic, output[0] is nan, expected 6.27782e-43 (2 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,5 @@
-# aten.gather.out on compiled-dynamic: TorchRuntimeError: RuntimeError when making fake tensor call
+# On compiled-dynamic, TorchRuntimeError: RuntimeError when making fake tensor call: RuntimeError: Cannot call
+# numel() on tensor with symbolic sizes/strides
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.lt.Scalar, aten.where.ScalarSelf on compiled-dynamic: output is 6.5, expected -0.5
+# On compiled-dynamic, output is 6.5, expected -0.5
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

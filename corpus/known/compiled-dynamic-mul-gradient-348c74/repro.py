@@ -1,5 +1,5 @@
-# aten.mul_.Tensor on compiled-dynamic: its backward raises RuntimeError: one of the variables needed for
-# gradient computation has been modified by an inplace operation: [torch.FloatTensor []], which is output ...
+# On compiled-dynamic, its backward raises RuntimeError: one of the variables needed for gradient computation
+# has been modified by an inplace operation: [torch.FloatTensor []], which is output 0 of ...
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.mul.Tensor, aten.pow.Tensor_Scalar on compiled-dynamic: output is 0.176776692, expected 0.353553391;
-# off by 5.9e+06 ulps, eager by 0.2, budget 31
+# On compiled-dynamic, output is 0.176777, expected 0.353553; off by 0.177 (50%), rounding explains 9.2e-07
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

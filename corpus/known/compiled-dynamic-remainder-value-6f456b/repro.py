@@ -1,5 +1,5 @@
-# aten.remainder.Tensor on compiled-dynamic: output[1, 0] is 4.76341026e+139, expected 0.461340407 (1 of 2
-# elements are wrong); off by 8.6e+155 ulps, eager by 0, budget 1.6e+16
+# On compiled-dynamic, output[1, 0] is 4.76341e+139, expected 0.46134 (1 of 2 elements are wrong); off by
+# 4.8e+139, rounding explains 0.88
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

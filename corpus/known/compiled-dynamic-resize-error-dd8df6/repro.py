@@ -1,4 +1,4 @@
-# aten.resize_.default on compiled-dynamic: RuntimeError: isIntList() INTERNAL ASSERT FAILED at
+# On compiled-dynamic, RuntimeError: isIntList() INTERNAL ASSERT FAILED at
 # "/__w/pytorch/pytorch/aten/src/ATen/core/ivalue_inl.h":1981, please report a bug to PyTorch. Expected ...
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
@@ -10,5 +10,6 @@ def inputs():
     x = torch.tensor([1.0, 2.0])
     return x, 1
 
+torch.set_num_threads(1)
 tested = torch.compile(fn, dynamic=True, fullgraph=True)
 tested(*inputs())

@@ -1,5 +1,5 @@
-# aten.squeeze_.dim on compiled-dynamic: AssertionError: Guard failed on the same frame it was created. This
-# is a bug - please create an issue.Guard fail reason: 43/2: 2 <= c0_x.size()[0]  #   # <cases>:2 in cases ...
+# On compiled-dynamic, AssertionError: Guard failed on the same frame it was created. This is a bug - please
+# create an issue.Guard fail reason: 43/2: 2 <= c0_x.size()[0]  #   # <cases>:2 in cases (user code shown ...
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,10 +1,10 @@
-# aten._upsample_bicubic2d_aa.vec on compiled-dynamic: RuntimeError: isIntList() INTERNAL ASSERT FAILED at
+# On compiled-dynamic, RuntimeError: isIntList() INTERNAL ASSERT FAILED at
 # "/__w/pytorch/pytorch/aten/src/ATen/core/ivalue_inl.h":1981, please report a bug to PyTorch. Expected ...
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 
 def fn(x):
-    return torch.ops.aten._upsample_bicubic2d_aa.vec(x, None, False, [2.0, 2.0])
+    return torch.nn.functional.interpolate(x, scale_factor=[2.0, 2.0], align_corners=False, mode='bicubic', antialias=True)
 
 def inputs():
     x = torch.tensor([[[[1.0, 2.0]]]])

@@ -1,5 +1,5 @@
-# aten.upsample_bicubic2d_backward.default on compiled-dynamic: TorchRuntimeError: RuntimeError when making
-# fake tensor call
+# On compiled-dynamic, TorchRuntimeError: RuntimeError when making fake tensor call: RuntimeError: isIntList()
+# INTERNAL ASSERT FAILED at "/__w/pytorch/pytorch/aten/src/ATen/core/ivalue_inl.h":1981, please report a ...
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

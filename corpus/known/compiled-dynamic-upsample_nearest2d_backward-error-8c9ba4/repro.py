@@ -1,5 +1,4 @@
-# aten.upsample_nearest2d_backward.default on compiled-dynamic: TypeError: 'FloorDiv' object cannot be
-# interpreted as an integer
+# On compiled-dynamic, TypeError: 'FloorDiv' object cannot be interpreted as an integer
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

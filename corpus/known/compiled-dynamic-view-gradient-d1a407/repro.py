@@ -1,5 +1,5 @@
-# aten.view.default on compiled-dynamic: gradient of self[0, 0, 0, 0, 0] is -0.337003469, expected
-# -0.908252358 (4 of 4 elements are wrong)
+# On compiled-dynamic, gradient of self[0, 0, 0, 0, 0] is -0.337003, expected -0.908252 (4 of 4 elements are
+# wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

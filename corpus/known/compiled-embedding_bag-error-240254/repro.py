@@ -1,4 +1,4 @@
-# aten.embedding_bag.default on compiled: AssertionError: expected size 2==1, stride 1==1 at dim=0
+# On compiled, AssertionError: expected size 2==1, stride 1==1 at dim=0
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.erf.default on compiled: output[1] is 0, expected 1.12837913e-21 (2 of 2 elements are wrong); off by
-# 1.1e+07 ulps, eager by 0.35, budget 22
+# On compiled, output[1] is 0, expected 1.12838e-21 (2 of 2 elements are wrong); off by 1.13e-21 (100%),
+# rounding explains 2.2e-27
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

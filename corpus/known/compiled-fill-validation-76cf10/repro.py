@@ -1,5 +1,5 @@
-# aten.fill.Scalar on compiled: it returns float16[2] = [inf, inf] where eager raises RuntimeError: value
-# cannot be converted to type c10::Half without overflow
+# On compiled, it returns float16[2] = [inf, inf] where eager raises RuntimeError: value cannot be converted
+# to type c10::Half without overflow
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

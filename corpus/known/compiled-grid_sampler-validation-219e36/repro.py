@@ -1,5 +1,5 @@
-# aten.grid_sampler.default on compiled: it returns float32[1, 1, 1, 1] = [[[[0.25]]]] where eager raises
-# RuntimeError: expected scalar type Float but found Byte
+# On compiled, it returns float32[1, 1, 1, 1] = [[[[0.25]]]] where eager raises RuntimeError: expected scalar
+# type Float but found Byte
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.index_add.default on compiled: LoweringException: AssertionError: Expected len(new_size) ==
-# len(old_size)
+# On compiled, LoweringException: AssertionError: Expected len(new_size) == len(old_size)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.index_add.default on compiled: it returns float32[] = 2.0 where eager raises RuntimeError:
-# index_add_(): self (Float) and source (Bool) must have the same scalar type
+# On compiled, it returns float32[] = 2.0 where eager raises RuntimeError: index_add_(): self (Float) and
+# source (Bool) must have the same scalar type
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

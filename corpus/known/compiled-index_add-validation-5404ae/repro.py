@@ -1,5 +1,4 @@
-# aten.index_add_.default on compiled: it returns float32[] = 2.0 where eager raises IndexError: index out of
-# range in self
+# On compiled, it returns float32[] = 2.0 where eager raises IndexError: index out of range in self
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

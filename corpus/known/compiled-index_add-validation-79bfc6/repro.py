@@ -1,5 +1,5 @@
-# aten.index_add.default on compiled: it returns float32[2] = [1.0, 2.0] where eager raises RuntimeError:
-# source tensor shape must match self tensor shape, excluding the specified dimension. Got self.shape = ...
+# On compiled, it returns float32[2] = [1.0, 2.0] where eager raises RuntimeError: source tensor shape must
+# match self tensor shape, excluding the specified dimension. Got self.shape = [2] source.shape = []
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.index_add.default on compiled: it returns float32[] = 1.0 where eager raises RuntimeError:
-# index_add_(): Expected dtype int32/int64 for index but got: Bool
+# On compiled, it returns float32[] = 1.0 where eager raises RuntimeError: index_add_(): Expected dtype
+# int32/int64 for index but got: Bool
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.index_copy_.default on compiled: it returns uint8[] = 1 where eager raises RuntimeError: index_copy_():
-# self and source expected to have the same dtype, but got (self) Byte and (source) Float
+# On compiled, it returns uint8[] = 1 where eager raises RuntimeError: index_copy_(): self and source expected
+# to have the same dtype, but got (self) Byte and (source) Float
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.index_copy_.default on compiled: it returns float32[] = 1.0 where eager raises IndexError:
-# index_copy_(): index -1 is out of bounds for dimension 0 with size 1
+# On compiled, it returns float32[] = 1.0 where eager raises IndexError: index_copy_(): index -1 is out of
+# bounds for dimension 0 with size 1
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

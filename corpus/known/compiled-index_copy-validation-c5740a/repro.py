@@ -1,5 +1,5 @@
-# aten.index_copy_.default on compiled: it returns float32[] = 1.0 where eager raises RuntimeError:
-# index_copy_(): Expected a long tensor for index, but got Bool
+# On compiled, it returns float32[] = 1.0 where eager raises RuntimeError: index_copy_(): Expected a long
+# tensor for index, but got Bool
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

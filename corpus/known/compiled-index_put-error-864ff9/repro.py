@@ -1,5 +1,5 @@
-# aten.index_put_.default on compiled: CppCompileError: C++ compile error: no match for ‘operator+’ (operand
-# types are ‘at::vec::CPU_CAPABILITY::VecMask<float, 1>’ and ‘at::vec::CPU_CAPABILITY::Vectorized<bool>’)
+# On compiled, CppCompileError: C++ compile error: no match for ‘operator+’ (operand types are
+# ‘at::vec::CPU_CAPABILITY::VecMask<float, 1>’ and ‘at::vec::CPU_CAPABILITY::Vectorized<bool>’)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.neg.default, aten.index_put.default on compiled: output[0, 0] is -1, expected -3 (2 of 4 elements are
-# wrong)
+# On compiled, output[0, 0] is -1, expected -3 (2 of 4 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

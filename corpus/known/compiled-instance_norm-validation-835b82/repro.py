@@ -1,5 +1,5 @@
-# aten.instance_norm.default on compiled: it returns float64[1, 1, 2] = [[[0.0, 0.0]]] where eager raises
-# RuntimeError: mixed dtype (CPU): all inputs must share same datatype.
+# On compiled, it returns float64[1, 1, 2] = [[[0.0, 0.0]]] where eager raises RuntimeError: mixed dtype
+# (CPU): all inputs must share same datatype.
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.instance_norm.default on compiled: it returns float32[1, 1, 2] = [[[1.0, 1.0]]] where eager raises
-# RuntimeError: mixed dtype (CPU): expect parameter to have scalar type of Float
+# On compiled, it returns float32[1, 1, 2] = [[[1.0, 1.0]]] where eager raises RuntimeError: mixed dtype
+# (CPU): expect parameter to have scalar type of Float
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.linear.default on compiled: it returns complex64[1] = [complex(2.0, 0.0)] where eager raises
-# RuntimeError: self and mat2 must have the same dtype, but got ComplexFloat and Float
+# On compiled, it returns complex64[1] = [complex(2.0, 0.0)] where eager raises RuntimeError: self and mat2
+# must have the same dtype, but got ComplexFloat and Float
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.linear.default on compiled: it returns float64[1] = [2.0] where eager raises RuntimeError: mat1 and
-# mat2 must have the same dtype, but got Double and Float
+# On compiled, it returns float64[1] = [2.0] where eager raises RuntimeError: mat1 and mat2 must have the same
+# dtype, but got Double and Float
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,14 +1,15 @@
-# aten._local_scalar_dense.default on compiled: output is 1.2000000476837158, expected 1.2
+# On compiled, output is 1.2000000476837158, expected 1.2
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 
 def fn(x):
-    return torch.ops.aten._local_scalar_dense.default(x)
+    return x.item()
 
 def inputs():
     x = torch.tensor([1.2], dtype=torch.float64)
     return (x,)
 
+torch.set_num_threads(1)
 tested = torch.compile(fn, dynamic=False, fullgraph=True)
 expected = fn(*inputs())
 actual = tested(*inputs())

@@ -1,4 +1,4 @@
-# aten.logical_or.default on compiled: output is 1, expected 0
+# On compiled, output is 1, expected 0
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.masked_select.default on compiled: RuntimeError: u0 <= 3
+# On compiled, RuntimeError: u0 <= 3
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

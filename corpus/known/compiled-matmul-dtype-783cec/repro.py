@@ -1,4 +1,4 @@
-# aten.matmul.default on compiled: output is int64, expected uint8
+# On compiled, output is int64, expected uint8
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

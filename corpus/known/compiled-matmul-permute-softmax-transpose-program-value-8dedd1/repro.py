@@ -1,5 +1,5 @@
-# aten.permute.default, aten.permute.default, aten.permute.default, aten.transpose.int, aten.matmul.default,
-# aten.softmax.int, aten.matmul.default on compiled: output[0, 0, 0, 1] is 3.9950552, expected 6 (2 of 2 ...
+# On compiled, output[0, 0, 0, 1] is 3.99506, expected 6 (2 of 2 elements are wrong); off by 2 (33%), rounding
+# explains 2.1e-05
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

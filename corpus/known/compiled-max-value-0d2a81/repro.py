@@ -1,4 +1,4 @@
-# aten.max.dim on compiled: output 0 is 1, expected -1
+# On compiled, output 0 is 1, expected -1
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

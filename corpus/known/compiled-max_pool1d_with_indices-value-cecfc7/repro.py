@@ -1,5 +1,4 @@
-# aten.max_pool1d_with_indices.default on compiled: output 1[0, 0, 0] is -1, expected 0 (1 of 2 elements are
-# wrong), and not because of a tie
+# On compiled, output 1[0, 0, 0] is -1, expected 0 (1 of 2 elements are wrong), and not because of a tie
 # Seen with torch 2.14.1+cu130 on AVX2.
 from math import inf
 import torch

@@ -1,4 +1,4 @@
-# aten.min.default on compiled: output is 1, expected 95
+# On compiled, output is 1, expected 95
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.mul.Tensor on compiled: output shares memory with self, and in eager it is a new tensor
+# On compiled, output shares memory with self, and in eager it is a new tensor
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

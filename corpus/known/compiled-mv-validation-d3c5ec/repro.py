@@ -1,5 +1,5 @@
-# aten.mv.default on compiled: it returns float32[1] = [1.0] where eager raises RuntimeError: addmv input
-# tensors must have the same dtype, but got Float, Long, and Float
+# On compiled, it returns float32[1] = [1.0] where eager raises RuntimeError: addmv input tensors must have
+# the same dtype, but got Float, Long, and Float
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

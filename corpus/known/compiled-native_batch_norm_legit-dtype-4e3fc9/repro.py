@@ -1,4 +1,4 @@
-# aten._native_batch_norm_legit.no_stats on compiled: output 1 is bfloat16, expected float32
+# On compiled, output 1 is bfloat16, expected float32
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

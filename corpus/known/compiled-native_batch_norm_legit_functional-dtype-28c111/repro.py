@@ -1,4 +1,4 @@
-# aten._native_batch_norm_legit_functional.default on compiled: output 3 is float32, expected bfloat16
+# On compiled, output 3 is float32, expected bfloat16
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

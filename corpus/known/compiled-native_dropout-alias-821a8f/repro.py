@@ -1,4 +1,4 @@
-# aten.native_dropout.default on compiled: output 0 shares memory with input, and in eager it is a new tensor
+# On compiled, output 0 shares memory with input, and in eager it is a new tensor
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

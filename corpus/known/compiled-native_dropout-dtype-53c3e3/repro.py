@@ -1,4 +1,4 @@
-# aten.native_dropout.default on compiled: output 1 is bool, expected float32
+# On compiled, output 1 is bool, expected float32
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

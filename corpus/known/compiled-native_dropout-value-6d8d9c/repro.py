@@ -1,4 +1,4 @@
-# aten.native_dropout.default on compiled: it gives 1, which this random operator never gives on these arguments
+# On compiled, it gives 1, which this random operator never gives on these arguments
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

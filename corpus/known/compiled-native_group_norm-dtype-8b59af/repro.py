@@ -1,4 +1,4 @@
-# aten.native_group_norm.default on compiled: output 1 is float16, expected float32
+# On compiled, output 1 is float16, expected float32
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

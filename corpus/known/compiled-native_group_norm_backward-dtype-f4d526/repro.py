@@ -1,4 +1,4 @@
-# aten.native_group_norm_backward.default on compiled: output 0 is float32, expected bfloat16
+# On compiled, output 0 is float32, expected bfloat16
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

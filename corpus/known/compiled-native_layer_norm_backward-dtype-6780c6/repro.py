@@ -1,4 +1,4 @@
-# aten.native_layer_norm_backward.default on compiled: output 1 is bfloat16, expected float32
+# On compiled, output 1 is bfloat16, expected float32
 # Seen with torch 2.14.1+cu130 on AVX2.
 from math import nan
 import torch

@@ -1,5 +1,4 @@
-# aten.neg.default, aten.randn_like.default, aten.mul.Tensor on compiled: gradient of x2 is 0.0625608787,
-# expected -0.429448307; off by 1.7e+07 ulps, eager by 0, budget 33
+# On compiled, gradient of x2 is 0.0625609, expected -0.429448; off by 0.492 (115%), rounding explains 9.9e-07
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 import torch._functorch.config
@@ -39,4 +38,4 @@ def gradient(function, args):
 
 expected = gradient(fn, inputs())
 actual = gradient(tested, inputs())
-torch.testing.assert_close(actual, expected, rtol=0, atol=9.9e-07, equal_nan=True)
+torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,5 +1,5 @@
-# aten.new_empty_strided.default on compiled: it returns float32[2] = [nan, nan] where eager raises
-# RuntimeError: Storage size calculation overflowed with sizes=[2] and strides=[-1]
+# On compiled, it returns float32[2] = [nan, nan] where eager raises RuntimeError: Storage size calculation
+# overflowed with sizes=[2] and strides=[-1]
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.nextafter.default on compiled: output is 1, expected 0.999511719
+# On compiled, output is 1, expected 0.999512
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.nll_loss.default on compiled: it returns float32[] = -1.0 where eager raises RuntimeError: expected
-# target dtype to be Long or Byte, but got Int
+# On compiled, it returns float32[] = -1.0 where eager raises RuntimeError: expected target dtype to be Long
+# or Byte, but got Int
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

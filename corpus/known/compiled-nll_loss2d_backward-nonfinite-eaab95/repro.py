@@ -1,5 +1,4 @@
-# aten.nll_loss2d_backward.default on compiled: output[0, 0, 0, 0] is nan, expected 0 (1 of 2 elements are
-# wrong)
+# On compiled, output[0, 0, 0, 0] is nan, expected 0 (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

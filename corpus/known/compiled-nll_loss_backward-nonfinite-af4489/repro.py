@@ -1,4 +1,4 @@
-# aten.nll_loss_backward.default on compiled: output[0] is nan, expected 0 (1 of 2 elements are wrong)
+# On compiled, output[0] is nan, expected 0 (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.one_hot.default on compiled: it returns int64[1] = [1] where eager raises RuntimeError: one_hot is only
-# applicable to index tensor of type LongTensor.
+# On compiled, it returns int64[1] = [1] where eager raises RuntimeError: one_hot is only applicable to index
+# tensor of type LongTensor.
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

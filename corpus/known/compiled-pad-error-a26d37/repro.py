@@ -1,5 +1,5 @@
-# aten.pad.default on compiled: RuntimeError: Promotion for Float8 Types is not supported, attempted to
-# promote Bool and Float8_e4m3fn
+# On compiled, RuntimeError: Promotion for Float8 Types is not supported, attempted to promote Bool and
+# Float8_e4m3fn
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

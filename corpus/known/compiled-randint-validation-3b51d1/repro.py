@@ -1,5 +1,5 @@
-# aten.randint.low on compiled: it returns uint8[] = 252 where eager raises RuntimeError: from is out of
-# bounds for unsigned char
+# On compiled, it returns uint8[] = 252 where eager raises RuntimeError: from is out of bounds for unsigned
+# char
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

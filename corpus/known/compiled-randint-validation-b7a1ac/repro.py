@@ -1,5 +1,4 @@
-# aten.randint.default on compiled: it returns bool[] = False where eager raises RuntimeError: to - 1 is out
-# of bounds for bool
+# On compiled, it returns bool[] = False where eager raises RuntimeError: to - 1 is out of bounds for bool
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

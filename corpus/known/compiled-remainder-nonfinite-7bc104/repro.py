@@ -1,4 +1,4 @@
-# aten.remainder.Tensor on compiled: output[0] is -inf, expected 8.44982974e-42 (2 of 2 elements are wrong)
+# On compiled, output[0] is -inf, expected 8.44983e-42 (2 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

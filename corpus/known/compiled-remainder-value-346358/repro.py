@@ -1,5 +1,5 @@
-# aten.remainder.Tensor on compiled: output[1] is -5.42101086e-20, expected -1.80613301e-23 (1 of 2 elements
-# are wrong); off by 3.4e+10 ulps, eager by 0, budget 1.3e+08
+# On compiled, output[1] is -5.42101e-20, expected -1.80613e-23 (1 of 2 elements are wrong); off by 5.4e-20,
+# rounding explains 2e-22
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

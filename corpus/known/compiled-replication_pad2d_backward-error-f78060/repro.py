@@ -1,5 +1,5 @@
-# aten.replication_pad2d_backward.default on compiled: AssertionError: expected size 2==2, stride 1==4 at
-# dim=1; expected size 2==2, stride 4==2 at dim=2; expected size 2==2, stride 2==1 at dim=3
+# On compiled, AssertionError: expected size 2==2, stride 1==4 at dim=1; expected size 2==2, stride 4==2 at
+# dim=2; expected size 2==2, stride 2==1 at dim=3
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

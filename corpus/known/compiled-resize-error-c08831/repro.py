@@ -1,4 +1,4 @@
-# aten.resize_.default on compiled: IndexError: list index out of range
+# On compiled, IndexError: list index out of range
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 
@@ -9,5 +9,6 @@ def inputs():
     x = torch.tensor(1.0)
     return (x,)
 
+torch.set_num_threads(1)
 tested = torch.compile(fn, dynamic=False, fullgraph=True)
 tested(*inputs())

@@ -1,5 +1,5 @@
-# aten.scaled_dot_product_attention.default on compiled: output[0, 0, 2] is -1.69473953e+38, expected 3 (2 of
-# 6 elements are wrong); off by 7.1e+44 ulps, eager by 7.7e+31, budget 204; it reads memory that is not an ...
+# On compiled, output[0, 0, 2] is -1.69474e+38, expected 3 (2 of 6 elements are wrong); off by 1.7e+38,
+# rounding explains 4.9e-05; it reads memory that is not an input's
 # Seen with torch 2.14.1+cu130 on AVX2.
 from math import nan
 import torch

@@ -1,5 +1,4 @@
-# aten._scaled_mm.default on compiled: LoweringException: RuntimeError: mat_a must be row_major, got stride
-# [1, 0]
+# On compiled, LoweringException: RuntimeError: mat_a must be row_major, got stride [1, 0]
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

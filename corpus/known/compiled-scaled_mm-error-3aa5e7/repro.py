@@ -1,5 +1,4 @@
-# aten._scaled_mm.default on compiled: LoweringException: RuntimeError: mat_b must be col_major, got stride
-# [2, 1]
+# On compiled, LoweringException: RuntimeError: mat_b must be col_major, got stride [2, 1]
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.select_scatter.default on compiled: RuntimeError: Promotion for Float8 Types is not supported,
-# attempted to promote Bool and Float8_e5m2
+# On compiled, RuntimeError: Promotion for Float8 Types is not supported, attempted to promote Bool and
+# Float8_e5m2
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.select_scatter.default on compiled: it returns float32[2, 1] = [[1.0], [1.0]] where eager raises
-# RuntimeError: expected src to have a size equal to the slice of self. src size = [], slice size = [1]
+# On compiled, it returns float32[2, 1] = [[1.0], [1.0]] where eager raises RuntimeError: expected src to have
+# a size equal to the slice of self. src size = [], slice size = [1]
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

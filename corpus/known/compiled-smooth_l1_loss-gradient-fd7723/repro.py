@@ -1,5 +1,4 @@
-# aten.smooth_l1_loss.default on compiled: gradient of self is 0, expected -1; off by 8.4e+06 ulps, eager by
-# 0, budget 19
+# On compiled, gradient of self is 0, expected -1; off by 1 (100%), rounding explains 2.3e-06
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 
@@ -13,6 +12,7 @@ def inputs():
     target.requires_grad_()
     return x, target
 
+torch.set_num_threads(1)
 tested = torch.compile(fn, dynamic=False, fullgraph=True)
 
 def gradient(function, args):
@@ -22,4 +22,4 @@ def gradient(function, args):
 
 expected = gradient(fn, [x.double() for x in inputs()]).to(torch.float32)
 actual = gradient(tested, inputs())
-torch.testing.assert_close(actual, expected, rtol=0, atol=2.3e-06, equal_nan=True)
+torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,10 +1,10 @@
-# aten.smooth_l1_loss.default on compiled: it returns float32[] = 0.5 where eager raises RuntimeError:
-# smooth_l1_loss does not support negative values for beta.
+# On compiled, it returns float32[] = 0.5 where eager raises RuntimeError: smooth_l1_loss does not support
+# negative values for beta.
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 
 def fn(x, target):
-    return torch.ops.aten.smooth_l1_loss.default(x, target, 1, -1.0)
+    return torch.nn.functional.smooth_l1_loss(x, target, beta=-1.0)
 
 def inputs():
     x = torch.tensor(1.0)

@@ -1,5 +1,4 @@
-# aten.split_with_sizes.default, aten.stack.default on compiled: output shares memory with x0, and in eager it
-# is a new tensor
+# On compiled, output shares memory with x0, and in eager it is a new tensor
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.sqrt.default on compiled: output[1] is nan, expected 1.41421356 (2 of 2 elements are wrong)
+# On compiled, output[1] is nan, expected 1.41421 (2 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.neg.default, aten.randn_like.default, aten.mul.Tensor, aten.sqrt.default on compiled: gradient of x0 is
-# nan, expected -0.0207904725
+# On compiled, gradient of x0 is nan, expected -0.0207905
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 import torch._functorch.config
@@ -41,4 +40,4 @@ def gradient(function, args):
 
 expected = gradient(fn, inputs())
 actual = gradient(tested, inputs())
-torch.testing.assert_close(actual, expected, rtol=0, atol=7.4e-08, equal_nan=True)
+torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,4 +1,4 @@
-# aten.std.correction on compiled: output is 0, expected nan
+# On compiled, output is 0, expected nan
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import nan
 import torch

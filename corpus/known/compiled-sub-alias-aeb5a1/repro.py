@@ -1,4 +1,4 @@
-# aten.sub.Tensor on compiled: output shares memory with x0, and in eager it is a new tensor
+# On compiled, output shares memory with x0, and in eager it is a new tensor
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

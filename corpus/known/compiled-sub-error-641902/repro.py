@@ -1,4 +1,4 @@
-# aten.sub.Scalar on compiled: TypeError: sub() takes 3 positional arguments but 4 were given
+# On compiled, TypeError: sub() takes 3 positional arguments but 4 were given
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 
@@ -9,5 +9,6 @@ def inputs():
     x = torch.tensor(1.0)
     return (x,)
 
+torch.set_num_threads(1)
 tested = torch.compile(fn, dynamic=False, fullgraph=True)
 tested(*inputs())

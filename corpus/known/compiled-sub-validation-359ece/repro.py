@@ -1,5 +1,5 @@
-# aten.sub.Scalar on compiled: it returns int64[] = 0 where eager raises NotImplementedError: Subtraction, the
-# `-` operator, with a bool tensor is not supported. If you are trying to invert a mask, use the `~` or ...
+# On compiled, it returns int64[] = 0 where eager raises NotImplementedError: Subtraction, the `-` operator,
+# with a bool tensor is not supported. If you are trying to invert a mask, use the `~` or `logical_not()` ...
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

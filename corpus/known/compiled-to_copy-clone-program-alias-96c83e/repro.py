@@ -1,18 +1,18 @@
-# aten.neg.default, aten.clone.default, aten._to_copy.default on compiled: outputs 0 and 1 are the same
-# memory, and in eager they are not
+# On compiled, outputs 0 and 1 are the same memory, and in eager they are not
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 
 def fn(x0):
     t0 = torch.neg(x0)
     t1 = torch.clone(t0)
-    t2 = torch.ops.aten._to_copy.default(t1)
+    t2 = t1.to(copy=True)
     return (t1, t2)
 
 def inputs():
     x0 = torch.tensor(1.0)
     return (x0,)
 
+torch.set_num_threads(1)
 tested = torch.compile(fn, dynamic=False, fullgraph=True)
 
 def shares_memory(function):

@@ -1,5 +1,5 @@
-# aten.uniform_.default on compiled: it returns float32[] = -0.13099194 where eager raises RuntimeError:
-# uniform_ expects to return a [from, to) range, but found from=0 > to=-0.5
+# On compiled, it returns float32[] = -0.13099194 where eager raises RuntimeError: uniform_ expects to return
+# a [from, to) range, but found from=0 > to=-0.5
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

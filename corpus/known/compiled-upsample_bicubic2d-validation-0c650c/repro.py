@@ -1,10 +1,10 @@
-# aten.upsample_bicubic2d.vec on compiled: it returns float32[1, 1, 0, 2] where eager raises RuntimeError:
-# Input and output sizes should be greater than 0, but got input (H: 0, W: 1) output (H: 0, W: 2)
+# On compiled, it returns float32[1, 1, 0, 2] where eager raises RuntimeError: Input and output sizes should
+# be greater than 0, but got input (H: 0, W: 1) output (H: 0, W: 2)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 
 def fn(x):
-    return torch.ops.aten.upsample_bicubic2d.vec(x, None, False, [2.0, 2.0])
+    return torch.nn.functional.interpolate(x, scale_factor=[2.0, 2.0], align_corners=False, mode='bicubic')
 
 def inputs():
     x = torch.zeros([1, 1, 0, 1])

@@ -1,10 +1,10 @@
-# aten.upsample_nearest1d.vec on compiled: it returns float32[1, 0, 2] where eager raises RuntimeError: Non-
-# empty 3D data tensor expected but got a tensor with sizes [1, 0, 1]
+# On compiled, it returns float32[1, 0, 2] where eager raises RuntimeError: Non-empty 3D data tensor expected
+# but got a tensor with sizes [1, 0, 1]
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 
 def fn(x):
-    return torch.ops.aten.upsample_nearest1d.vec(x, None, [2.0])
+    return torch.nn.functional.interpolate(x, scale_factor=[2.0], mode='nearest')
 
 def inputs():
     x = torch.zeros([1, 0, 1])

@@ -1,5 +1,5 @@
-# aten.upsample_nearest2d.default on compiled: it returns float32[2, 1, 2, 2, 1] where eager raises
-# RuntimeError: It is expected input_size equals to 4, but got size 5
+# On compiled, it returns float32[2, 1, 2, 2, 1] where eager raises RuntimeError: It is expected input_size
+# equals to 4, but got size 5
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.upsample_nearest2d.default on compiled: it returns float32[1, 1, 2, 1] = [[[[1.0], [1.0]]]] where eager
-# raises RuntimeError: It is expected output_size equals to 2, but got size 1
+# On compiled, it returns float32[1, 1, 2, 1] = [[[[1.0], [1.0]]]] where eager raises RuntimeError: It is
+# expected output_size equals to 2, but got size 1
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.upsample_nearest2d_backward.default on compiled: output[0, 0, 7, 0] is 40, expected 20 (4 of 8 elements
-# are wrong); off by 1e+07 ulps, eager by 0, budget 40
+# On compiled, output[0, 0, 7, 0] is 40, expected 20 (4 of 8 elements are wrong); off by 20 (100%), rounding
+# explains 7.6e-05
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

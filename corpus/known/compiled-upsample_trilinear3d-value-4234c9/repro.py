@@ -1,10 +1,10 @@
-# aten.upsample_trilinear3d.vec on compiled: output[0, 0, 0, 1, 0] is 1.86363637, expected 2 (4 of 8 elements
-# are wrong); off by 571,950 ulps, eager by 0, budget 22
+# On compiled, output[0, 0, 0, 1, 0] is 1.86364, expected 2 (4 of 8 elements are wrong); off by 0.136 (7%),
+# rounding explains 5.2e-06
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 
 def fn(x):
-    return torch.ops.aten.upsample_trilinear3d.vec(x, None, False, [2.0, 1.1, 2.0])
+    return torch.nn.functional.interpolate(x, scale_factor=[2.0, 1.1, 2.0], align_corners=False, mode='trilinear')
 
 def inputs():
     x = torch.tensor([[[[[1.0], [2.0]]]]])
@@ -14,4 +14,4 @@ torch.set_num_threads(1)
 tested = torch.compile(fn, dynamic=False, fullgraph=True)
 expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
 actual = tested(*inputs())
-torch.testing.assert_close(actual[0, 0, 0, 1, 0], expected[0, 0, 0, 1, 0], rtol=0, atol=5.3e-06, equal_nan=True)
+torch.testing.assert_close(actual[0, 0, 0, 1, 0], expected[0, 0, 0, 1, 0], equal_nan=True)

@@ -1,4 +1,4 @@
-# aten.var_mean.correction on compiled: output 1 is 0, expected nan
+# On compiled, output 1 is 0, expected nan
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten._adaptive_avg_pool3d.default on eager: output is 0.5703125, expected 1; off by 55 ulps, eager by 55,
-# budget 5
+# On eager, output is 0.570312, expected 1; off by 0.43 (43%), rounding explains 0.039
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.add.Tensor on eager: output is nan, expected -inf
+# On eager, output is nan, expected -inf
 # Seen with torch 2.14.1+cu130 on AVX2.
 from math import inf
 import torch

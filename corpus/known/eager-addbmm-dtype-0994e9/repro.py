@@ -1,4 +1,4 @@
-# aten.addbmm.default on eager: under vmap, output is int64, expected int32
+# On eager, under vmap, output is int64, expected int32
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

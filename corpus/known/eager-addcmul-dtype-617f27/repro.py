@@ -1,4 +1,4 @@
-# aten.addcmul.default on eager: under vmap of the later tensors, output is float16, expected float32
+# On eager, under vmap of the later tensors, output is float16, expected float32
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.argmax.default on eager: under vmap, output has shape [1], expected [1, 1]
+# On eager, under vmap, output has shape [1], expected [1, 1]
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten._batch_norm_with_update.default on eager: RuntimeError: Expected a proper Tensor but got None (or an
-# undefined Tensor in C++) for argument #2 'weight'
+# On eager, RuntimeError: Expected a proper Tensor but got None (or an undefined Tensor in C++) for argument
+# #2 'weight'
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

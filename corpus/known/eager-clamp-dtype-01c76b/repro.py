@@ -1,4 +1,4 @@
-# aten.clamp.Tensor on eager: under vmap, output is float32, expected float16
+# On eager, under vmap, output is float32, expected float16
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.conv3d.padding on eager: output[0, 0, 0, 0, 0] is nan, expected inf (1 of 2 elements are wrong)
+# On eager, output[0, 0, 0, 0, 0] is nan, expected inf (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import inf
 import torch

@@ -1,4 +1,4 @@
-# aten.cosh.default on eager: output[2] is inf, expected 2.24480641e+38 (1 of 32 elements are wrong)
+# On eager, output[2] is inf, expected 2.24481e+38 (1 of 32 elements are wrong)
 # Seen with torch 2.11.0+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.embedding_bag.padding_idx on eager: gradient of weight is 118.5, expected 105.494141; off by 26 ulps,
-# eager by 26, budget 15
+# On eager, gradient of weight is 118.5, expected 105.494; off by 13 (12%), rounding explains 7.4
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.embedding_dense_backward.default on eager: output is 477.75, expected 460.75; off by 68 ulps, eager by
-# 68, budget 9.1
+# On eager, output is 477.75, expected 460.75; off by 17 (4%), rounding explains 2.3
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.embedding_dense_backward.default on eager: output is 256, expected 512; off by 64 ulps, eager by 64,
-# budget 5
+# On eager, output is 256, expected 512; off by 256 (50%), rounding explains 20
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

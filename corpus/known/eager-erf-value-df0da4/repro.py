@@ -1,4 +1,4 @@
-# aten.erf.default on eager: output is 0, expected 1.12747728e-14; off by 203 ulps, eager by 203, budget 8
+# On eager, output is 0, expected 1.12748e-14; off by 1.13e-14 (100%), rounding explains 4.4e-16
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.erf.default on eager: output is -0, expected -1.13048388e-12; off by 159 ulps, eager by 159, budget 6.2
+# On eager, output is -0, expected -1.13048e-12; off by 1.13e-12 (100%), rounding explains 4.4e-14
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

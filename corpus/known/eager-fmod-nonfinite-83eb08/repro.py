@@ -1,4 +1,4 @@
-# aten.fmod.Tensor on eager: output[0] is nan, expected 8.44982974e-42 (16 of 16 elements are wrong)
+# On eager, output[0] is nan, expected 8.44983e-42 (16 of 16 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten._fused_adam_.default on eager: max_exp_avg_sqs0 afterwards is 1, expected nan
+# On eager, max_exp_avg_sqs0 afterwards is 1, expected nan
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import nan
 import torch

@@ -1,4 +1,4 @@
-# aten._fused_adamw_.tensor_lr on eager: max_exp_avg_sqs0 afterwards is 1, expected nan
+# On eager, max_exp_avg_sqs0 afterwards is 1, expected nan
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import inf, nan
 import torch

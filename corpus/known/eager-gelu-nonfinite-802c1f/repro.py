@@ -1,4 +1,4 @@
-# aten.gelu.default on eager: output[1] is nan, expected inf (1 of 2 elements are wrong)
+# On eager, output[1] is nan, expected inf (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import inf
 import torch

@@ -1,4 +1,4 @@
-# aten.gelu_backward.default on eager: output is nan, expected 1
+# On eager, output is nan, expected 1
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.grid_sampler.default on eager: output is -0.44140625, expected -0.399288386; off by 22 ulps, eager by
-# 22, budget 13
+# On eager, output is -0.441406, expected -0.399288; off by 0.0421 (11%), rounding explains 0.026
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.grid_sampler.default on eager: output[0, 0, 0, 1] is 4.00390625, expected 3.95469207 (1 of 2 elements
-# are wrong); off by 25 ulps, eager by 25, budget 15
+# On eager, output[0, 0, 0, 1] is 4.00391, expected 3.95469 (1 of 2 elements are wrong); off by 0.0492 (1%),
+# rounding explains 0.028
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.grid_sampler_2d.default on eager: output is 0.0252838135, expected 0.0288528053; off by 234 ulps, eager
-# by 234, budget 152
+# On eager, output is 0.0252838, expected 0.0288528; off by 0.00357 (12%), rounding explains 0.0023
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.grid_sampler_2d.default on eager: output[0, 0, 0, 198] is 0.5, expected 1 (1 of 512 elements are
-# wrong); off by 64 ulps, eager by 64, budget 9.9
+# On eager, output[0, 0, 0, 198] is 0.5, expected 1 (1 of 512 elements are wrong); off by 0.5 (50%), rounding
+# explains 0.077
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

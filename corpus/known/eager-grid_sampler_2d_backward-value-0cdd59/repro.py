@@ -1,5 +1,4 @@
-# aten.grid_sampler_2d_backward.default on eager: output 0 is -0.37109375, expected -0.5; off by 33 ulps,
-# eager by 33, budget 16
+# On eager, output 0 is -0.371094, expected -0.5; off by 0.129 (26%), rounding explains 0.062
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.grid_sampler_2d_backward.default on eager: output 0 is 103, expected 99.1502345; off by 7.7 ulps, eager
-# by 7.7, budget 4.9
+# On eager, output 0 is 103, expected 99.1502; off by 3.85 (4%), rounding explains 2.4
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.grid_sampler_2d_backward.default on eager: output 0 is 8192, expected 12815.4426; off by 72 ulps, eager
-# by 72, budget 5.6
+# On eager, output 0 is 8192, expected 12815.4; off by 4.62e+03 (36%), rounding explains 3.6e+02
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

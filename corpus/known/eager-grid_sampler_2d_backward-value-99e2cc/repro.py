@@ -1,5 +1,5 @@
-# aten.grid_sampler_2d_backward.default on eager: output 1[0, 0, 0, 1] is 0.0068359375, expected 0 (1 of 2
-# elements are wrong); off by 114,688 ulps, eager by 114,688, budget 67,156
+# On eager, output 1[0, 0, 0, 1] is 0.00683594, expected 0 (1 of 2 elements are wrong); off by 0.0068,
+# rounding explains 0.004
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.grid_sampler_2d_backward.default on eager: output 0[0, 0, 1, 0] is -0.109375, expected -0.0581588745 (1
-# of 2 elements are wrong); off by 210 ulps, eager by 210, budget 85
+# On eager, output 0[0, 0, 1, 0] is -0.109375, expected -0.0581589 (1 of 2 elements are wrong); off by 0.0512
+# (88%), rounding explains 0.021
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

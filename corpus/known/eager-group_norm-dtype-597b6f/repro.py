@@ -1,4 +1,4 @@
-# aten.group_norm.default on eager: under vmap, output is float32, expected bfloat16
+# On eager, under vmap, output is float32, expected bfloat16
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

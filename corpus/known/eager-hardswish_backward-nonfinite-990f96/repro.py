@@ -1,4 +1,4 @@
-# aten.hardswish_backward.default on eager: output[5] is 6, expected nan (1 of 8 elements are wrong)
+# On eager, output[5] is 6, expected nan (1 of 8 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 from math import nan
 import torch

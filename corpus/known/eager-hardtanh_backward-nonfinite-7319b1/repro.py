@@ -1,4 +1,4 @@
-# aten.hardtanh_backward.default on eager: output[0] is -inf, expected 0 (24 of 24 elements are wrong)
+# On eager, output[0] is -inf, expected 0 (24 of 24 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import inf, nan
 import torch

@@ -1,4 +1,4 @@
-# aten.hardtanh_backward.default on eager: output[4] is 5, expected 0 (1 of 8 elements are wrong)
+# On eager, output[4] is 5, expected 0 (1 of 8 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 from math import nan
 import torch

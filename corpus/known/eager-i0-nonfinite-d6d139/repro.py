@@ -1,4 +1,4 @@
-# aten.i0.default on eager: output is inf, expected 5.13923835e+37
+# On eager, output is inf, expected 5.13924e+37
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

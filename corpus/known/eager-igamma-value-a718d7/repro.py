@@ -1,4 +1,4 @@
-# aten.igamma.default on eager: output is 0, expected 1; off by 1.7e+07 ulps, eager by 1.7e+07, budget 32
+# On eager, output is 0, expected 1; off by 1 (100%), rounding explains 1.9e-06
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.igammac.default on eager: output is 2.19310896e-05, expected 2.19406376e-05; off by 5,249 ulps, eager
-# by 5,249, budget 23
+# On eager, output is 2.19311e-05, expected 2.19406e-05; off by 9.5e-09 (4.4e-04 of it), rounding explains
+# 4.2e-11
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

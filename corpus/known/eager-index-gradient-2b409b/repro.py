@@ -1,10 +1,9 @@
-# aten.index.Tensor on eager: gradient of self is 89, expected 100.40625; off by 23 ulps, eager by 23, budget
-# 14
+# On eager, gradient of self is 89, expected 100.406; off by 11.4 (11%), rounding explains 7.1
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 
 def fn(x, indices0):
-    return torch.ops.aten.index.Tensor(x, [indices0])
+    return x[indices0]
 
 def inputs():
     x = torch.tensor([1.0], dtype=torch.bfloat16)
@@ -12,6 +11,7 @@ def inputs():
     x.requires_grad_()
     return x, indices0
 
+torch.set_num_threads(1)
 tested = fn
 
 def gradient(function, args):

@@ -1,4 +1,4 @@
-# aten.index_put.default on eager: output is -16.75, expected -18.25; off by 12 ulps, eager by 12, budget 6
+# On eager, output is -16.75, expected -18.25; off by 1.5 (8%), rounding explains 0.75
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.index_put.default on eager: output is -3.9935112e-06, expected -4.3050386e-06; off by 10 ulps, eager by
-# 10, budget 5.7
+# On eager, output is -3.99351e-06, expected -4.30504e-06; off by 3.12e-07 (7%), rounding explains 1.7e-07
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.instance_norm.default on eager: output[0, 0, 0] is -inf, expected -0.231918168 (1 of 2 elements are
-# wrong)
+# On eager, output[0, 0, 0] is -inf, expected -0.231918 (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

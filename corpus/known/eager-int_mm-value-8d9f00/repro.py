@@ -1,4 +1,4 @@
-# aten._int_mm.default on eager: output[0, 0] is -16843010, expected 1 (2 of 2 elements are wrong)
+# On eager, output[0, 0] is -16843010, expected 1 (2 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

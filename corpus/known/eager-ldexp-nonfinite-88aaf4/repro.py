@@ -1,4 +1,4 @@
-# aten.ldexp.Tensor on eager: output is nan, expected 0
+# On eager, output is nan, expected 0
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

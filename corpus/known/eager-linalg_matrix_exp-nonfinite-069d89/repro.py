@@ -1,5 +1,4 @@
-# aten.linalg_matrix_exp.default on eager: output[0, 0] is nan, expected 1.55437494 (64 of 64 elements are
-# wrong)
+# On eager, output[0, 0] is nan, expected 1.55437 (64 of 64 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

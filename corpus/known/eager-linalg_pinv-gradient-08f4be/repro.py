@@ -1,5 +1,5 @@
-# aten.linalg_pinv.default on eager: forward mode of output[0, 1] is 0.0002101534, and differences of the
-# float64 forward give -0.0005279461
+# On eager, forward mode of output[0, 1] is 0.0002101534, and differences of the float64 forward give
+# -0.0005279461
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

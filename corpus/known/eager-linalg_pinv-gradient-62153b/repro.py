@@ -1,5 +1,4 @@
-# aten.linalg_pinv.default on eager: gradient of self[0, 1] is -1.17679, and differences of the float64
-# forward give -1.199251
+# On eager, gradient of self[0, 1] is -1.17679, and differences of the float64 forward give -1.199251
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

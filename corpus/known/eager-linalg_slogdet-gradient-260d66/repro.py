@@ -1,5 +1,4 @@
-# aten.linalg_slogdet.default on eager: jvp of jvp of output[1] is 0, and differences of the float64 forward
-# give 0.07324219
+# On eager, jvp of jvp of output[1] is 0, and differences of the float64 forward give 0.07324219
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.linear.default on eager: output[1, 0] is nan, expected inf (4096 of 8192 elements are wrong)
+# On eager, output[1, 0] is nan, expected inf (4096 of 8192 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import inf
 import torch

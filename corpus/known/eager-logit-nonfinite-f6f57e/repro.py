@@ -1,4 +1,4 @@
-# aten.logit.default on eager: output is inf, expected 13.8155096
+# On eager, output is inf, expected 13.8155
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.max_unpool2d.default on eager: RuntimeError: view size is not compatible with input tensor's size and
-# stride (at least one dimension spans across two contiguous subspaces). Use .reshape(...) instead.
+# On eager, RuntimeError: view size is not compatible with input tensor's size and stride (at least one
+# dimension spans across two contiguous subspaces). Use .reshape(...) instead.
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

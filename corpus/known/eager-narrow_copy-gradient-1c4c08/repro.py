@@ -1,4 +1,4 @@
-# aten.narrow_copy.default on eager: gradient of self is 0, and differences of the float64 forward give 1
+# On eager, gradient of self is 0, and differences of the float64 forward give 1
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

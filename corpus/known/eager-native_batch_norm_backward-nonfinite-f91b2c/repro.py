@@ -1,5 +1,4 @@
-# aten.native_batch_norm_backward.default on eager: output 0[0, 1] is nan, expected 2.82842005 (1 of 2
-# elements are wrong)
+# On eager, output 0[0, 1] is nan, expected 2.82842 (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten._native_batch_norm_legit.no_stats on eager: under vmap, output 0 is float32, expected float16
+# On eager, under vmap, output 0 is float32, expected float16
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

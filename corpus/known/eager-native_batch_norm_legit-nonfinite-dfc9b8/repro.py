@@ -1,5 +1,4 @@
-# aten._native_batch_norm_legit.no_stats on eager: output 0[1, 0] is inf, expected 0.597460708 (1 of 2
-# elements are wrong)
+# On eager, output 0[1, 0] is inf, expected 0.597461 (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

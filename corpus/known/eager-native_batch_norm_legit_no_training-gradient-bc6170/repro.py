@@ -1,5 +1,5 @@
-# aten._native_batch_norm_legit_no_training.default on eager: gradient of weight1[1] is 1.41421008, expected 0
-# (2 of 2 elements are wrong); off by 1e+45 ulps, eager by 1e+45, budget 9.9e+38
+# On eager, gradient of weight1[1] is 1.41421, expected 0 (2 of 2 elements are wrong); off by 1.4, rounding
+# explains 1.4e-06
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten._native_batch_norm_legit_no_training.default on eager: output 0[0, 1] is nan, expected 0 (1 of 2
-# elements are wrong)
+# On eager, output 0[0, 1] is nan, expected 0 (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.native_group_norm.default on eager: output 0[0, 1] is nan, expected 1 (1 of 2 elements are wrong)
+# On eager, output 0[0, 1] is nan, expected 1 (1 of 2 elements are wrong)
 # Seen with torch 2.11.0+cu130 on AVX512.
 from math import nan
 import torch

@@ -1,5 +1,5 @@
-# aten.native_group_norm.default on eager: output 0[0, 0, 0, 0, 0] is -0.211975098, expected -0.209709511 (2
-# of 2 elements are wrong); off by 152,041 ulps, eager by 152,041, budget 21,922
+# On eager, output 0[0, 0, 0, 0, 0] is -0.211975, expected -0.20971 (2 of 2 elements are wrong); off by
+# 0.00227 (1%), rounding explains 0.00033
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.native_group_norm.default on eager: output 2 is 0.413842738, expected 0.413906214; off by 2,130 ulps,
-# eager by 2,130, budget 203
+# On eager, output 2 is 0.413843, expected 0.413906; off by 6.3e-05 (1.5e-04 of it), rounding explains 6e-06
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.native_group_norm.default on eager: output 0[0, 1, 0, 0] is -188.509567, expected -0.999985629 (2 of 2
-# elements are wrong); off by 3.1e+09 ulps, eager by 3.1e+09, budget 3.4e+06
+# On eager, output 0[0, 1, 0, 0] is -188.51, expected -0.999986 (2 of 2 elements are wrong); off by 1.9e+02,
+# rounding explains 0.2
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

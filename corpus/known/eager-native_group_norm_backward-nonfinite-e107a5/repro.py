@@ -1,5 +1,5 @@
-# aten.native_group_norm_backward.default on eager: output 0[0, 0, 0] is nan, expected -4.0053118e-05 (2 of 2
-# elements are wrong); it reads memory that is not an input's
+# On eager, output 0[0, 0, 0] is nan, expected -4.00531e-05 (2 of 2 elements are wrong); it reads memory that
+# is not an input's
 # Seen with torch 2.11.0+cu130 on AVX512.
 from math import nan
 import torch

@@ -1,5 +1,5 @@
-# aten.native_group_norm_backward.default on eager: output 0[0, 1, 0] is -0.804978132, expected 3.5869668e-06
-# (4 of 4 elements are wrong); off by 3.5e+12 ulps, eager by 3.5e+12, budget 1.9e+07
+# On eager, output 0[0, 1, 0] is -0.804978, expected 3.58697e-06 (4 of 4 elements are wrong); off by 0.8,
+# rounding explains 4.3e-06
 # Seen with torch 2.11.0+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.native_layer_norm_backward.default on eager: output 2 is 2048, expected 2268; off by 14 ulps, eager by
-# 14, budget 5.6
+# On eager, output 2 is 2048, expected 2268; off by 220 (10%), rounding explains 89
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

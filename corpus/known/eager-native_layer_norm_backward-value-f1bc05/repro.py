@@ -1,5 +1,4 @@
-# aten.native_layer_norm_backward.default on eager: output 2 is 256, expected 512; off by 64 ulps, eager by
-# 64, budget 5
+# On eager, output 2 is 256, expected 512; off by 256 (50%), rounding explains 20
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

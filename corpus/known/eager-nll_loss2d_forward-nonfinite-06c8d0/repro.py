@@ -1,4 +1,4 @@
-# aten.nll_loss2d_forward.default on eager: output 0 is inf, expected 30
+# On eager, output 0 is inf, expected 30
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

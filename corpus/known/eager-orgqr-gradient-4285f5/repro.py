@@ -1,5 +1,4 @@
-# aten.orgqr.default on eager: jvp of jvp of output[3, 1] is -0.5410156, and differences of the float64
-# forward give 2.291016
+# On eager, jvp of jvp of output[3, 1] is -0.5410156, and differences of the float64 forward give 2.291016
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

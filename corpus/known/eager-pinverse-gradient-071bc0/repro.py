@@ -1,5 +1,5 @@
-# aten.pinverse.default on eager: double backward of output by self[1, 0, 0] is 0.02484131, and differences of
-# the float64 forward give 0.05285645
+# On eager, double backward of output by self[1, 0, 0] is 0.02484131, and differences of the float64 forward
+# give 0.05285645
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

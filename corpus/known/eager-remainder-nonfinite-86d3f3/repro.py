@@ -1,4 +1,4 @@
-# aten.remainder.Tensor on eager: output[0] is nan, expected -4.20389539e-45 (16 of 16 elements are wrong)
+# On eager, output[0] is nan, expected -4.2039e-45 (16 of 16 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

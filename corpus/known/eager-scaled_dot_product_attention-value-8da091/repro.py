@@ -1,5 +1,5 @@
-# aten.scaled_dot_product_attention.default on eager: output[0, 0, 2] is -1.69473953e+38, expected 3 (4 of 6
-# elements are wrong); off by 7.1e+44 ulps, eager by 1.3e+07, budget 26
+# On eager, output[0, 0, 2] is -1.69474e+38, expected 3 (4 of 6 elements are wrong); off by 1.7e+38, rounding
+# explains 6.1e-06
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 
@@ -13,7 +13,8 @@ def inputs():
     value = torch.arange(1, 7).to(torch.float32).reshape([2, 1, 3])
     return query, key, value
 
+torch.set_num_threads(1)
 tested = fn
 expected = fn(*[x.double().contiguous() for x in inputs()]).to(torch.float32)
 actual = tested(*inputs())
-torch.testing.assert_close(actual, expected, rtol=0, atol=1.3e-05, equal_nan=True)
+torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,5 +1,5 @@
-# aten.scatter_reduce.two on eager: RuntimeError: The size of tensor a (3) must match the size of tensor b (2)
-# at non-singleton dimension 0
+# On eager, RuntimeError: The size of tensor a (3) must match the size of tensor b (2) at non-singleton
+# dimension 0
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.sigmoid_.default on eager: output[425, 0] is nan, expected 0 (2 of 1024 elements are wrong)
+# On eager, output[425, 0] is nan, expected 0 (2 of 1024 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.silu.default on eager: output[0] is nan, expected -6.63036676e-135 (2 of 2 elements are wrong)
+# On eager, output[0] is nan, expected -6.63037e-135 (2 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

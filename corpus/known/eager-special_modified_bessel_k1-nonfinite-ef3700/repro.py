@@ -1,4 +1,4 @@
-# aten.special_modified_bessel_k1.default on eager: output is nan, expected 7.13623846e+44
+# On eager, output is nan, expected 7.13624e+44
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.special_scaled_modified_bessel_k0.default on eager: output[16] is inf, expected 103.394861 (2 of 32
-# elements are wrong)
+# On eager, output[16] is inf, expected 103.395 (2 of 32 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.std_mean.correction on eager: forward mode of output[0] is 0.375, and differences of the float64
-# forward give 0.1875
+# On eager, forward mode of output[0] is 0.375, and differences of the float64 forward give 0.1875
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

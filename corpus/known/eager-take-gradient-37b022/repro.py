@@ -1,4 +1,4 @@
-# aten.take.default on eager: gradient of self is -251, expected -224; off by 27 ulps, eager by 27, budget 16
+# On eager, gradient of self is -251, expected -224; off by 27 (12%), rounding explains 16
 # Seen with torch 2.14.1+cu130 on AVX2.
 import torch
 

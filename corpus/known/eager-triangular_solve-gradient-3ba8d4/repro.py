@@ -1,5 +1,4 @@
-# aten.triangular_solve.default on eager: forward mode of output[0][1, 0] is 0, and differences of the float64
-# forward give 0.5
+# On eager, forward mode of output[0][1, 0] is 0, and differences of the float64 forward give 0.5
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.vander.default on eager: RuntimeError: one of the variables needed for gradient computation has been
-# modified by an inplace operation: [CPUBFloat16Type [2, 1]], which is output 0 of AsStrided, is at ...
+# On eager, RuntimeError: one of the variables needed for gradient computation has been modified by an inplace
+# operation: [CPUBFloat16Type [2, 1]], which is output 0 of AsStrided, is at version 3; expected version 2 ...
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

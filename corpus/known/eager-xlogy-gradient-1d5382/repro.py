@@ -1,4 +1,4 @@
-# aten.xlogy.Tensor on eager: forward mode of output is nan, and differences of the float64 forward give 0
+# On eager, forward mode of output is nan, and differences of the float64 forward give 0
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.adaptive_max_pool3d.default on iree: output 1 is 0, expected 1, and not because of a tie
+# On iree, output 1 is 0, expected 1, and not because of a tie
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2 on AVX512.
 from math import nan
 import torch

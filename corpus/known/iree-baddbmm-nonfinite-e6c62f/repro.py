@@ -1,4 +1,4 @@
-# aten.baddbmm.default on iree: output is nan, expected 1
+# On iree, output is nan, expected 1
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2 on AVX512.
 from math import inf
 import torch

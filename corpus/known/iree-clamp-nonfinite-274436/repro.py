@@ -1,4 +1,4 @@
-# aten.clamp.out on iree: output is 1, expected nan
+# On iree, output is 1, expected nan
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2 on AVX512.
 from math import nan
 import torch

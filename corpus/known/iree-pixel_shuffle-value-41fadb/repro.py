@@ -1,4 +1,4 @@
-# aten.pixel_shuffle.default on iree: output[0, 0, 1] is 3, expected 2 (2 of 4 elements are wrong)
+# On iree, output[0, 0, 1] is 3, expected 2 (2 of 4 elements are wrong)
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2 on AVX512.
 import torch
 

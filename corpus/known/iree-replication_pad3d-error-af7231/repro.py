@@ -1,5 +1,5 @@
-# aten.replication_pad3d.default on iree: Diagnostic: 'tensor.cast' op operand type 'tensor<1x1x2x1x1xf32>'
-# and result type 'tensor<1x1x1x1x1xf32>' are cast incompatible
+# On iree, Diagnostic: 'tensor.cast' op operand type 'tensor<1x1x2x1x1xf32>' and result type
+# 'tensor<1x1x1x1x1xf32>' are cast incompatible
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2 on AVX512.
 import torch
 

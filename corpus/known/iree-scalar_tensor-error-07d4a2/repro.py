@@ -1,5 +1,5 @@
-# aten.scalar_tensor.default on iree: Diagnostic: 'torch.vtensor.literal' op inferred type(s)
-# '!torch.vtensor<[],si8>' are incompatible with return type(s) of operation '!torch.vtensor<[],ui8>'
+# On iree, Diagnostic: 'torch.vtensor.literal' op inferred type(s) '!torch.vtensor<[],si8>' are incompatible
+# with return type(s) of operation '!torch.vtensor<[],ui8>'
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2 on AVX512.
 import torch
 

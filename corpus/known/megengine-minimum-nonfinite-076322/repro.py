@@ -1,4 +1,4 @@
-# aten.minimum.default on megengine: output is 1, expected nan
+# On megengine, output is 1, expected nan
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import nan
 import torch

@@ -1,4 +1,4 @@
-# difftest.quantized_add.default on megengine: output has shape [1], expected []
+# On megengine, output has shape [1], expected []
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 import json, subprocess

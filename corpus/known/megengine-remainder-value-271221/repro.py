@@ -1,4 +1,4 @@
-# aten.remainder.Scalar on megengine: output is -0.5, expected 0.5; off by 1.7e+07 ulps, eager by 0, budget 20
+# On megengine, output is -0.5, expected 0.5; off by 1 (200%), rounding explains 1.2e-06
 # Seen with torch 2.14.1+cu130 on AVX512.
 import torch
 import json, subprocess

@@ -1,4 +1,4 @@
-# aten.sin.default on megengine: the process was killed by SIGABRT
+# On megengine, the process was killed by SIGABRT
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import inf
 import torch

@@ -1,4 +1,4 @@
-# aten.softmax.int on megengine: output[0] is 0, expected nan (4 of 4 elements are wrong)
+# On megengine, output[0] is 0, expected nan (4 of 4 elements are wrong)
 # Seen with torch 2.14.1+cu130 on AVX512.
 from math import nan
 import torch

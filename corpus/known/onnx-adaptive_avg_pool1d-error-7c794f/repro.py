@@ -1,4 +1,4 @@
-# aten.adaptive_avg_pool1d.default on onnx: ZeroDivisionError: integer modulo by zero
+# On onnx, ZeroDivisionError: integer modulo by zero
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

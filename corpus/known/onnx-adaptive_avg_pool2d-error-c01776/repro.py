@@ -1,9 +1,9 @@
-# aten._adaptive_avg_pool2d.default on onnx: ZeroDivisionError: integer modulo by zero
+# On onnx, ZeroDivisionError: integer modulo by zero
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
 def fn(x):
-    return torch.ops.aten._adaptive_avg_pool2d.default(x, [1, 0])
+    return torch.nn.functional.adaptive_avg_pool2d(x, [1, 0])
 
 def inputs():
     x = torch.tensor([[[[1.0]]]])

@@ -1,10 +1,10 @@
-# aten.adaptive_max_pool2d.default on onnx: output 0 is 1, expected nan
+# On onnx, output 0 is 1, expected nan
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import nan
 import torch
 
 def fn(x):
-    return torch.ops.aten.adaptive_max_pool2d.default(x, [1, 1])
+    return torch.nn.functional.adaptive_max_pool2d(x, [1, 1], return_indices=True)
 
 def inputs():
     x = torch.tensor([[[[1.0], [nan]]]])
@@ -18,4 +18,4 @@ program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
 tested = program
 expected = fn(*[x.double() for x in inputs()])[0].to(torch.float32)
 actual = tested(*inputs())[0]
-torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,5 +1,5 @@
-# aten.add.Scalar on onnx: RuntimeError: Cannot find a compatible OpOverload for aten.add with the provided
-# arguments. Tried overloads:
+# On onnx, RuntimeError: Cannot find a compatible OpOverload for aten.add with the provided arguments. Tried
+# overloads:
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

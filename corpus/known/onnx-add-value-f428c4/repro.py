@@ -1,4 +1,4 @@
-# aten.add.Tensor on onnx: output is 0, expected 1e-08; off by 1.1e+07 ulps, eager by 0.068, budget 11
+# On onnx, output is 0, expected 1e-08; off by 1e-08 (100%), rounding explains 9.5e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

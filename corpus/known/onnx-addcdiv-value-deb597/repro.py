@@ -1,5 +1,5 @@
-# aten.addcdiv.default on onnx: output is 1.33333334, expected 1.33333333; off by 4.5e+07 ulps, eager by 0,
-# budget 25
+# On onnx, output is 1.333333343, expected 1.333333333; off by 9.9e-09 (7.5e-09 of it), rounding explains
+# 5.6e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

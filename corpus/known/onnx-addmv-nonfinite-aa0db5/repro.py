@@ -1,4 +1,4 @@
-# aten.addmv.default on onnx: output is nan, expected 1
+# On onnx, output is nan, expected 1
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 from math import inf
 import torch

@@ -1,4 +1,5 @@
-# aten.addmv.default on onnx: output is 1.1, expected 1.1; off by 6.7e+06 ulps, eager by 0, budget 34
+# On onnx, output is 1.100000001, expected 1.100000000; off by 1.5e-09 (1.4e-09 of it), rounding explains
+# 7.6e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

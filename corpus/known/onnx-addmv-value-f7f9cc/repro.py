@@ -1,4 +1,4 @@
-# aten.addmv.default on onnx: output is 16777217, expected 16777218
+# On onnx, output is 16777217, expected 16777218
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.amax.default on onnx: ValueError: Required parameter 'dim' is not provided. Signature:
+# On onnx, ValueError: Required parameter 'dim' is not provided. Signature:
 # pkg.onnxscript.torch_lib::aten_amax(self: TRealOrUInt8, dim: T_dim, keepdim: INT = 0) -> (TRealOrUInt8) ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch

@@ -1,4 +1,4 @@
-# aten.any.dim on onnx: output is bool, expected uint8
+# On onnx, output is bool, expected uint8
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.any.dims on onnx: output is 1, expected 0
+# On onnx, output is 1, expected 0
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.as_strided_.default on onnx: IndexError: list index out of range
+# On onnx, IndexError: list index out of range
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.atan2.out on onnx: output is -1.57079637, expected 1.57079633; off by 2.64e+07 ulps, eager by 0.37,
-# budget 31
+# On onnx, output is -1.5708, expected 1.5708; off by 3.14 (200%), rounding explains 3.7e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.atan2.out on onnx: output is 0, expected -2.35619449; off by 9.9e+06 ulps, eager by 0.025, budget 23
+# On onnx, output is 0, expected -2.35619; off by 2.36 (100%), rounding explains 5.5e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import inf
 import torch

@@ -1,4 +1,4 @@
-# aten.avg_pool3d.default on onnx: output is 1, expected 0.5; off by 8.39e+06 ulps, eager by 0, budget 15
+# On onnx, output is 1, expected 0.5; off by 0.5 (100%), rounding explains 8.9e-07
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.batch_norm.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T1) of
-# Optype (BatchNormalization) bound to different types (tensor(bfloat16) and tensor(float) in node ...
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T1) of Optype
+# (BatchNormalization) bound to different types (tensor(bfloat16) and tensor(float) in node ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.batch_norm.default on onnx: output is -1.00999495, expected -1.00999495; off by 575 ulps, eager by 0,
-# budget 22
+# On onnx, output is -1.0099949500380, expected -1.0099949500379; off by 1.3e-13 (1.3e-13 of it), rounding
+# explains 4.9e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

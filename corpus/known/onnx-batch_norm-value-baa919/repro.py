@@ -1,5 +1,5 @@
-# aten.batch_norm.default on onnx: output 0[0, 0] is 0, expected -0.999980001 (1 of 2 elements are wrong); off
-# by 1.68e+07 ulps, eager by 0.47, budget 86
+# On onnx, output 0[0, 0] is 0, expected -0.99998 (1 of 2 elements are wrong); off by 1 (100%), rounding
+# explains 5.1e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

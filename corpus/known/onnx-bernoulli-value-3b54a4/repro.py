@@ -1,4 +1,4 @@
-# aten.bernoulli.default on onnx: it gives 1, which this random operator never gives on these arguments
+# On onnx, it gives 1, which this random operator never gives on these arguments
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.binary_cross_entropy.default on onnx: output is 1.00136303e-05, expected 1.00000497e-05; off by 14,932
-# ulps, eager by 0.024, budget 29
+# On onnx, output is 1.00136e-05, expected 1e-05; off by 1.4e-08 (1.4e-03 of it), rounding explains 2.6e-11
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.binary_cross_entropy_with_logits.default on onnx: output is 2.73500681, expected 2.73495762; off by 206
-# ulps, eager by 0.33, budget 30
+# On onnx, output is 2.73501, expected 2.73496; off by 4.9e-05 (1.8e-05 of it), rounding explains 7.3e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

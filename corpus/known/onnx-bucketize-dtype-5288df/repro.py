@@ -1,4 +1,4 @@
-# aten.bucketize.Tensor on onnx: output is float32, expected int64
+# On onnx, output is float32, expected int64
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

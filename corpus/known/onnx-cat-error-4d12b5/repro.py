@@ -1,5 +1,5 @@
-# aten.cat.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_cat) Op (Concat)
-# [ShapeInferenceError] All inputs to Concat must have same rank. Input 1 has rank 1 != 2
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_cat) Op (Concat) [ShapeInferenceError] All inputs
+# to Concat must have same rank. Input 1 has rank 1 != 2
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.celu.default on onnx: output is 0, expected -9.99999971e-10; off by 9.01e+06 ulps, eager by 0.0045,
-# budget 21
+# On onnx, output is 0, expected -1e-09; off by 1e-09 (100%), rounding explains 2.3e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

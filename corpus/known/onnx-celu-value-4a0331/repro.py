@@ -1,5 +1,5 @@
-# aten.celu.default on onnx: output is -0.259181798, expected -0.259181779; off by 3.3e+08 ulps, eager by 0,
-# budget 20
+# On onnx, output is -0.259181798, expected -0.259181779; off by 1.8e-08 (7.0e-08 of it), rounding explains
+# 1.1e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.clamp_max.default, aten.relu.default on onnx: output is -0.5, expected 0
+# On onnx, output is -0.5, expected 0
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

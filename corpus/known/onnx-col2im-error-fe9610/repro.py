@@ -1,10 +1,10 @@
-# aten.col2im.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_col2im) Op (Col2Im)
-# [ShapeInferenceError] input must have rank 3.
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_col2im) Op (Col2Im) [ShapeInferenceError] input
+# must have rank 3.
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
 def fn(x):
-    return torch.ops.aten.col2im.default(x, [1, 1], [1, 1], [1, 1], [0, 0], [1, 1])
+    return torch.nn.functional.fold(x, [1, 1], [1, 1], dilation=[1, 1], padding=[0, 0], stride=[1, 1])
 
 def inputs():
     x = torch.tensor([[1.0]])

@@ -1,5 +1,5 @@
-# aten.constant_pad_nd.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned
-# while running Pad node. Name:'node_constant_pad_nd' Status Message: ...
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while running Pad node.
+# Name:'node_constant_pad_nd' Status Message: ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# difftest.contrib_rotary_embedding.default on onnx: output[0, 0, 1] is 3, expected 1.5 (2 of 2 elements are
-# wrong); off by 1.3e+07 ulps, eager by 0, budget 30
+# On onnx, output[0, 0, 1] is 3, expected 1.5 (2 of 2 elements are wrong); off by 1.5 (100%), rounding
+# explains 3.6e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.conv2d.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_Conv_9) Op (Conv)
-# [ShapeInferenceError] Attribute pads has incorrect size
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_Conv_9) Op (Conv) [ShapeInferenceError] Attribute
+# pads has incorrect size
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

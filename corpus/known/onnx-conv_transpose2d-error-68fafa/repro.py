@@ -1,5 +1,5 @@
-# aten.conv_transpose2d.input on onnx: InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero
-# status code returned while running ConvTranspose node. Name:'node_convolution' Status Message: Computed ...
+# On onnx, InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero status code returned while
+# running ConvTranspose node. Name:'node_convolution' Status Message: Computed output shape is ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.cosine_similarity.default on onnx: output is -inf, expected nan
+# On onnx, output is -inf, expected nan
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import inf
 import torch

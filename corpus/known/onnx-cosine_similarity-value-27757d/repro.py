@@ -1,5 +1,5 @@
-# aten.cosine_similarity.default on onnx: output is -0.000100000001, expected -0.0001; off by 4.5e+07 ulps,
-# eager by 0, budget 101
+# On onnx, output is -0.0001000000006, expected -0.0001000000000; off by 6.1e-13 (6.1e-09 of it), rounding
+# explains 1.4e-18
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

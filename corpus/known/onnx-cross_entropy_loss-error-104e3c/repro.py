@@ -1,10 +1,10 @@
-# aten.cross_entropy_loss.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node () Op (Reshape)
-# [ShapeInferenceError] Invalid position of 0.
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node () Op (Reshape) [ShapeInferenceError] Invalid position
+# of 0.
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
 def fn(x, target):
-    return torch.ops.aten.cross_entropy_loss.default(x, target)
+    return torch.nn.functional.cross_entropy(x, target)
 
 def inputs():
     x = torch.tensor([1.0])

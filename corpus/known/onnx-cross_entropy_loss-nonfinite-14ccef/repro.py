@@ -1,10 +1,10 @@
-# aten.cross_entropy_loss.default on onnx: output is -46.0517019, expected nan
+# On onnx, output is -46.0517, expected nan
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 from math import nan
 import torch
 
 def fn(x, target):
-    return torch.ops.aten.cross_entropy_loss.default(x, target)
+    return torch.nn.functional.cross_entropy(x, target)
 
 def inputs():
     x = torch.tensor([[1.0, 1.0, nan]], dtype=torch.float64)
@@ -19,4 +19,4 @@ program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
 tested = lambda *args: program(*args)[0]
 expected = fn(*[x.double() if x.is_floating_point() else x for x in inputs()])
 actual = tested(*inputs())
-torch.testing.assert_close(actual, expected, rtol=0, atol=2.3e-308, equal_nan=True)
+torch.testing.assert_close(actual, expected, equal_nan=True)

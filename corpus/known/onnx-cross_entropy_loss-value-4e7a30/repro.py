@@ -1,10 +1,9 @@
-# aten.cross_entropy_loss.default on onnx: output is 0.313261658, expected 0.363261688; off by 1.7e+06 ulps,
-# eager by 1.6, budget 53
+# On onnx, output is 0.313262, expected 0.363262; off by 0.05 (14%), rounding explains 1.6e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
 def fn(x, target):
-    return torch.ops.aten.cross_entropy_loss.default(x, target, None, 1, -100, 0.1)
+    return torch.nn.functional.cross_entropy(x, target, label_smoothing=0.1)
 
 def inputs():
     x = torch.tensor([[1.0, 2.0]])
@@ -19,4 +18,4 @@ program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
 tested = lambda *args: program(*args)[0]
 expected = fn(*[x.double() if x.is_floating_point() else x for x in inputs()]).to(torch.float32)
 actual = tested(*inputs())
-torch.testing.assert_close(actual, expected, rtol=0, atol=1.6e-06, equal_nan=True)
+torch.testing.assert_close(actual, expected, equal_nan=True)

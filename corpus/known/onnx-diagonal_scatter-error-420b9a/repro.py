@@ -1,5 +1,5 @@
-# aten.diagonal_scatter.default on onnx: AssertionError: aot_autograd expected to have an entirely functional
-# graph, but found %copy_to : [num_users=0] = call_function[target=torch.ops.prims.copy_to.default](args = ...
+# On onnx, AssertionError: aot_autograd expected to have an entirely functional graph, but found %copy_to :
+# [num_users=0] = call_function[target=torch.ops.prims.copy_to.default](args = (%diagonal, %arg1_1), ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

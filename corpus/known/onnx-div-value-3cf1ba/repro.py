@@ -1,4 +1,4 @@
-# aten.div.Tensor_mode on onnx: output is -6773525504, expected -6773525500
+# On onnx, output is -6773525504, expected -6773525500
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

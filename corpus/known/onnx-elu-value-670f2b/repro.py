@@ -1,4 +1,4 @@
-# aten.elu.default on onnx: output is 0, expected 1; off by 8.39e+06 ulps, eager by 0, budget 14
+# On onnx, output is 0, expected 1; off by 1 (100%), rounding explains 1.7e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

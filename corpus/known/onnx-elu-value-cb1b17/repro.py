@@ -1,5 +1,5 @@
-# aten.elu.default on onnx: output is -0.000100016594, expected -9.99949976e-05; off by 2.97e+03 ulps, eager
-# by 0.17, budget 30
+# On onnx, output is -0.000100017, expected -9.9995e-05; off by 2.2e-08 (2.2e-04 of it), rounding explains
+# 2.2e-10
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

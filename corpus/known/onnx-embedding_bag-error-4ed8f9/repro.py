@@ -1,5 +1,5 @@
-# aten.embedding_bag.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (n19_2) Op (Loop)
-# [TypeInferenceError] Graph attribute inferencing failed: Node (n13_2) Op (If) [TypeInferenceError] Graph ...
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (n19_2) Op (Loop) [TypeInferenceError] Graph attribute
+# inferencing failed: Node (n13_2) Op (If) [TypeInferenceError] Graph attribute inferencing failed: Node ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten._embedding_bag.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T) of
-# Optype (Concat) bound to different types (tensor(int32) and tensor(int64) in node (n14_n0_3).
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T) of Optype (Concat) bound to
+# different types (tensor(int32) and tensor(int64) in node (n14_n0_3).
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.embedding_bag.default on onnx: output 0 is 1.79999995, expected 1.8; off by 2.15e+08 ulps, eager by 0,
-# budget 35
+# On onnx, output 0 is 1.79999995, expected 1.80000000; off by 4.8e-08 (2.6e-08 of it), rounding explains
+# 7.8e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.erfc.default on onnx: output is 0, expected 4.18382561e-23; off by 1.33e+07 ulps, eager by 0.39, budget
-# 3.1e+02
+# On onnx, output is 0, expected 4.18383e-23; off by 4.18e-23 (100%), rounding explains 9.9e-28
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

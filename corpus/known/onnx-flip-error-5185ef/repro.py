@@ -1,5 +1,5 @@
-# aten.flip.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_flip) Op (Slice)
-# [ShapeInferenceError] Unexpected axis value: 0. Expected range [0, 0)
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_flip) Op (Slice) [ShapeInferenceError] Unexpected
+# axis value: 0. Expected range [0, 0)
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

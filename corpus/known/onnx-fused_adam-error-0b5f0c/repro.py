@@ -1,4 +1,4 @@
-# aten._fused_adam_.default on onnx: RuntimeError: false INTERNAL ASSERT FAILED at
+# On onnx, RuntimeError: false INTERNAL ASSERT FAILED at
 # "/__w/pytorch/pytorch/build/aten/src/ATen/RegisterFunctionalization_0.cpp":22065, please report a bug to ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch

@@ -1,5 +1,5 @@
-# aten.gelu_backward.default on onnx: output is 1.08296409, expected 1.08296408; off by 3.1e+07 ulps, eager by
-# 0, budget 36
+# On onnx, output is 1.082964091, expected 1.082964084; off by 6.9e-09 (6.3e-09 of it), rounding explains
+# 8.1e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.glu.default on onnx: output is 0.000661760569, expected 0.000661723929; off by 629 ulps, eager by 0.46,
-# budget 39
+# On onnx, output is 0.000661761, expected 0.000661724; off by 3.7e-08 (5.5e-05 of it), rounding explains
+# 2.3e-09
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

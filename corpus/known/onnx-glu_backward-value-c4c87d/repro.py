@@ -1,5 +1,5 @@
-# aten.glu_backward.default on onnx: output[1] is -0.000453868735, expected -0.000453958077 (2 of 2 elements
-# are wrong); off by 3,070 ulps, eager by 0.23, budget 74
+# On onnx, output[1] is -0.000453869, expected -0.000453958 (2 of 2 elements are wrong); off by 8.9e-08
+# (2.0e-04 of it), rounding explains 2.2e-09
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

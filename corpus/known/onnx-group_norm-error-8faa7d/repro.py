@@ -1,5 +1,5 @@
-# aten.group_norm.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_Reshape_11) Op (Reshape)
-# [ShapeInferenceError] Invalid Target shape product of 0. Product cannot be 0 in combination with -1
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_Reshape_11) Op (Reshape) [ShapeInferenceError]
+# Invalid Target shape product of 0. Product cannot be 0 in combination with -1
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.hardtanh_backward.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T)
-# of Optype (Mul) bound to different types (tensor(bfloat16) and tensor(float) in node (node_Mul_7).
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T) of Optype (Mul) bound to
+# different types (tensor(bfloat16) and tensor(float) in node (node_Mul_7).
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

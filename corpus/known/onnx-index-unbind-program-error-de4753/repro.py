@@ -1,11 +1,10 @@
-# aten.index.Tensor, aten.unbind.int on onnx: IndexError: Dimension specified as 0 but tensor has no
-# dimensions
+# On onnx, IndexError: Dimension specified as 0 but tensor has no dimensions
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 
 def fn(x0, indices0_0, indices1_0):
     t0 = torch.ops.aten.index.Tensor(x0, [indices0_0, indices1_0])
-    t1 = torch.unbind(t0)
+    t1 = torch.ops.aten.unbind.int(t0)
     return t1[0]
 
 def inputs():

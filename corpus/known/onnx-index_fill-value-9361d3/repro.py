@@ -1,4 +1,4 @@
-# aten.index_fill.int_Scalar on onnx: output is 0.333333343, expected 0.333333333
+# On onnx, output is 0.333333343, expected 0.333333333
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.index_put_.default on onnx: InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero
-# status code returned while running ScatterND node. Name:'node_ScatterND_13' Status Message: updates ...
+# On onnx, InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero status code returned while
+# running ScatterND node. Name:'node_ScatterND_13' Status Message: updates tensor should have shape equal ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.instance_norm.default on onnx: output 1 is 1, expected 1.04999995; off by 4.19e+05 ulps, eager by 0,
-# budget 28
+# On onnx, output 1 is 1, expected 1.05; off by 0.05 (5%), rounding explains 3.4e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.layer_norm.default on onnx: output[1] is 0.999980001, expected 0.999980001 (2 of 2 elements are wrong);
-# off by 4,551 ulps, eager by 0, budget 96
+# On onnx, output[1] is 0.99998000060049, expected 0.99998000059998 (2 of 2 elements are wrong); off by
+# 5.1e-13 (5.1e-13 of it), rounding explains 1.1e-14
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

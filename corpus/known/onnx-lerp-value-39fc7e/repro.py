@@ -1,4 +1,5 @@
-# aten.lerp.Scalar on onnx: output is 0.996, expected 0.996; off by 1.7e+06 ulps, eager by 0, budget 56
+# On onnx, output is 0.99599999981, expected 0.99600000000; off by 1.9e-10 (1.9e-10 of it), rounding explains
+# 6.2e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,9 +1,9 @@
-# aten._local_scalar_dense.default on onnx: output is 0.9900000095367432, expected 0.99
+# On onnx, output is 0.9900000095367432, expected 0.99
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
 def fn(x):
-    return torch.ops.aten._local_scalar_dense.default(x)
+    return x.item()
 
 def inputs():
     x = torch.tensor(0.99, dtype=torch.float64)

@@ -1,5 +1,5 @@
-# aten.log10.default on onnx: output is 0.301029991, expected 0.301029996; off by 7.5e+07 ulps, eager by 0,
-# budget 29
+# On onnx, output is 0.301029991, expected 0.301029996; off by 4.2e-09 (1.4e-08 of it), rounding explains
+# 1.6e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

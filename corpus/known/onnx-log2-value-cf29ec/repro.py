@@ -1,5 +1,5 @@
-# aten.log2.default on onnx: output is -0.736965592, expected -0.736965594; off by 1.8e+07 ulps, eager by 0,
-# budget 42
+# On onnx, output is -0.7369655921, expected -0.7369655942; off by 2e-09 (2.7e-09 of it), rounding explains
+# 4.7e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

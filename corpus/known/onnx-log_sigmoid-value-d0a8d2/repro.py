@@ -1,5 +1,4 @@
-# aten.log_sigmoid.default on onnx: output is 0, expected -3.72007598e-44; off by 7.47e+15 ulps, eager by 0,
-# budget 1.3e+03
+# On onnx, output is 0, expected -3.72008e-44; off by 3.72e-44 (100%), rounding explains 6.5e-57
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

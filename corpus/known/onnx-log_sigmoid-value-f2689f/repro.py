@@ -1,5 +1,5 @@
-# aten.log_sigmoid.default on onnx: output is -0.000884566398, expected -0.000884540274; off by 449 ulps,
-# eager by 0.19, budget 47
+# On onnx, output is -0.000884566, expected -0.00088454; off by 2.6e-08 (3.0e-05 of it), rounding explains
+# 2.7e-09
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

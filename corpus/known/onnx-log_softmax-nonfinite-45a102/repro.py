@@ -1,4 +1,4 @@
-# aten.log_softmax.int on onnx: output[1] is -inf, expected nan (1 of 2 elements are wrong)
+# On onnx, output[1] is -inf, expected nan (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import inf
 import torch

@@ -1,5 +1,5 @@
-# aten.log_softmax.int on onnx: output[1] is -0.313261658, expected -0.313261688 (2 of 2 elements are wrong);
-# off by 5.3e+08 ulps, eager by 0, budget 45
+# On onnx, output[1] is -0.313261658, expected -0.313261688 (2 of 2 elements are wrong); off by 3e-08 (9.4e-08
+# of it), rounding explains 2.5e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

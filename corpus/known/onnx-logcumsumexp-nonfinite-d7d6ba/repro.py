@@ -1,5 +1,5 @@
-# aten.logcumsumexp.default on onnx: output[0] is 0.99773407, expected 1 (1 of 2 elements are wrong); off by
-# 1.9e+04 ulps, eager by 0, budget 2.2e+02
+# On onnx, output[0] is 0.997734, expected 1 (1 of 2 elements are wrong); off by 0.0023 (2.3e-03 of it),
+# rounding explains 2.6e-05
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

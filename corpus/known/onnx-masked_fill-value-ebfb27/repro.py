@@ -1,4 +1,4 @@
-# aten.masked_fill_.Scalar on onnx: output is 9.99999994e-09, expected 1e-08
+# On onnx, output is 9.999999939e-09, expected 1.000000000e-08
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

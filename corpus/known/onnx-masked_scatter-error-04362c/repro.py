@@ -1,5 +1,5 @@
-# aten.masked_scatter.default on onnx: InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero
-# status code returned while running ScatterND node. Name:'node_masked_scatter' Status Message: input ...
+# On onnx, InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero status code returned while
+# running ScatterND node. Name:'node_masked_scatter' Status Message: input tensor and indices tensor must ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.transpose.int, aten.matmul.default on onnx: output[0] is 5, expected 7 (2 of 2 elements are wrong); off
-# by 4.2e+06 ulps, eager by 0, budget 36
+# On onnx, output[0] is 5, expected 7 (2 of 2 elements are wrong); off by 2 (29%), rounding explains 1.7e-05
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

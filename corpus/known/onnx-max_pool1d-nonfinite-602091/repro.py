@@ -1,4 +1,4 @@
-# aten.max_pool1d.default on onnx: output is -3.40282347e+38, expected -inf
+# On onnx, output is -3.40282e+38, expected -inf
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import inf
 import torch

@@ -1,4 +1,4 @@
-# aten.max_pool1d_with_indices.default on onnx: output 0 is 1, expected nan
+# On onnx, output 0 is 1, expected nan
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import nan
 import torch

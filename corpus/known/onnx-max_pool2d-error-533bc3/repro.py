@@ -1,5 +1,5 @@
-# aten.max_pool2d.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_max_pool2d) Op (MaxPool)
-# [ShapeInferenceError] Attribute kernel_shape has incorrect size
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_max_pool2d) Op (MaxPool) [ShapeInferenceError]
+# Attribute kernel_shape has incorrect size
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.max_pool3d_with_indices.default on onnx: output 0[0, 0, 0, 0, 1] is 1, expected nan (1 of 2 elements
-# are wrong)
+# On onnx, output 0[0, 0, 0, 0, 1] is 1, expected nan (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import nan
 import torch

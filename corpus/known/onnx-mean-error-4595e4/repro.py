@@ -1,5 +1,5 @@
-# aten.mean.dim on onnx: InvalidGraph: [ONNXRuntimeError] : 10 : INVALID_GRAPH : This is an invalid model. In
-# Node, ("node_Reshape_1", Reshape, "", -1) : ("","val_0": tensor(int64),) -> ("val_1",) , Error Node ...
+# On onnx, InvalidGraph: [ONNXRuntimeError] : 10 : INVALID_GRAPH : This is an invalid model. In Node,
+# ("node_Reshape_1", Reshape, "", -1) : ("","val_0": tensor(int64),) -> ("val_1",) , Error Node ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.mul.Tensor on onnx: AttributeError: 'float' object has no attribute 'dtype'
+# On onnx, AttributeError: 'float' object has no attribute 'dtype'
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.multinomial.default on onnx: without replacement, it draws a category twice, or one that has no weight
+# On onnx, without replacement, it draws a category twice, or one that has no weight
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

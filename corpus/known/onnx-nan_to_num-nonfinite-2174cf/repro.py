@@ -1,4 +1,4 @@
-# aten.nan_to_num.default on onnx: output is inf, expected 1e+307
+# On onnx, output is inf, expected 1e+307
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

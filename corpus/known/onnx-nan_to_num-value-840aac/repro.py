@@ -1,4 +1,4 @@
-# aten.nan_to_num.default on onnx: output is 0.100000001, expected 0.1
+# On onnx, output is 0.100000001, expected 0.100000000
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import inf
 import torch

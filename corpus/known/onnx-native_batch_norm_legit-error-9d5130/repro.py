@@ -1,5 +1,5 @@
-# aten._native_batch_norm_legit.no_stats on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type
-# parameter (T) of Optype (Add) bound to different types (tensor(float16) and tensor(float) in node ...
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T) of Optype (Add) bound to
+# different types (tensor(float16) and tensor(float) in node (node_Add_15).
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten._native_batch_norm_legit_no_training.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error:
-# Type parameter (T) of Optype (Div) bound to different types (tensor(float) and tensor(double) in node ...
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T) of Optype (Div) bound to
+# different types (tensor(float) and tensor(double) in node (node_Div_13).
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.native_dropout.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned
-# while running Dropout node. Name:'node_native_dropout__1' Status Message: ...
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while running Dropout node.
+# Name:'node_native_dropout__1' Status Message: ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

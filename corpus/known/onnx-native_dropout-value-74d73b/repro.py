@@ -1,4 +1,4 @@
-# aten.native_dropout.default on onnx: all of 65 calls give the same random numbers
+# On onnx, all of 65 calls give the same random numbers
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

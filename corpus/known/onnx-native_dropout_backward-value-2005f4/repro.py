@@ -1,5 +1,5 @@
-# aten.native_dropout_backward.default on onnx: output is 1.11111116, expected 1.11111111; off by 2.4e+08
-# ulps, eager by 0, budget 28
+# On onnx, output is 1.11111116, expected 1.11111111; off by 5.3e-08 (4.8e-08 of it), rounding explains
+# 6.3e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.native_group_norm.default on onnx: output 1 is float16, expected float32
+# On onnx, output 1 is float16, expected float32
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,5 +1,4 @@
-# aten.native_group_norm.default on onnx: output 2 is 1.81818189e+09, expected 999999.849; off by 2.91e+10
-# ulps, eager by 0.42, budget 35
+# On onnx, output 2 is 1.81818e+09, expected 1e+06; off by 1.8e+09, rounding explains 2.2
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.native_group_norm_backward.default on onnx: output 0 is float32, expected bfloat16
+# On onnx, output 0 is float32, expected bfloat16
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

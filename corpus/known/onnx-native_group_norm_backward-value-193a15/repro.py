@@ -1,5 +1,5 @@
-# aten.native_group_norm_backward.default on onnx: output 0[0, 0, 1, 0, 0] is -7.29999354e-08, expected
-# 2.83999983e-16 (3 of 3 elements are wrong); off by 1.5e+24 ulps, eager by 0, budget 3.1e+17
+# On onnx, output 0[0, 0, 1, 0, 0] is -7.29999e-08, expected 2.84e-16 (3 of 3 elements are wrong); off by
+# 7.3e-08, rounding explains 1.5e-14
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

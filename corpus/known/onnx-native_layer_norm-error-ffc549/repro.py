@@ -1,5 +1,5 @@
-# aten.native_layer_norm.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T)
-# of Optype (LayerNormalization) bound to different types (tensor(bfloat16) and tensor(float) in node ...
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T) of Optype (LayerNormalization)
+# bound to different types (tensor(bfloat16) and tensor(float) in node (node_native_layer_norm__2).
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.nll_loss2d_backward.default on onnx: output[0, 0, 0, 0] is nan, expected 0 (1 of 2 elements are wrong)
+# On onnx, output[0, 0, 0, 0] is nan, expected 0 (1 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

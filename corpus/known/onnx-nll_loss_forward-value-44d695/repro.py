@@ -1,5 +1,4 @@
-# aten.nll_loss_forward.default on onnx: output 1 is 1, expected 0; off by 7.14e+44 ulps, eager by 0, budget
-# 8.4e+06
+# On onnx, output 1 is 1, expected 0; off by 1, rounding explains 1.2e-38
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

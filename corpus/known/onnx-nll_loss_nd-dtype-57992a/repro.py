@@ -1,9 +1,9 @@
-# aten.nll_loss_nd.default on onnx: output is float32, expected float16
+# On onnx, output is float32, expected float16
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
 def fn(x, target):
-    return torch.ops.aten.nll_loss_nd.default(x, target, None, 2)
+    return torch.nn.functional.nll_loss(x, target, reduction='sum')
 
 def inputs():
     x = torch.tensor([[[1.0]]], dtype=torch.float16)

@@ -1,4 +1,4 @@
-# aten.normal_.default on onnx: the process was killed by SIGABRT
+# On onnx, the process was killed by SIGABRT
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

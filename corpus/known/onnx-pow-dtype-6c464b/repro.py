@@ -1,4 +1,4 @@
-# aten.pow.Tensor_Tensor on onnx: output is int32, expected float32
+# On onnx, output is int32, expected float32
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.pow.Tensor_Tensor on onnx: output is 16677181699666570, expected 16677181699666569
+# On onnx, output is 16677181699666570, expected 16677181699666569
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.prod.dim_int on onnx: output is 9007199254741004, expected 9007199254741005
+# On onnx, output is 9007199254741004, expected 9007199254741005
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

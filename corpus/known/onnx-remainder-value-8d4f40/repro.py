@@ -1,5 +1,4 @@
-# aten.remainder.Tensor on onnx: output is 9.99999935e-39, expected -9.99999984e+17; off by 1.46e+07 ulps,
-# eager by 0, budget 34
+# On onnx, output is 1e-38, expected -1e+18; off by 1e+18 (100%), rounding explains 2.3e+12
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

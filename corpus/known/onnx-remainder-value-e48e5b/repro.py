@@ -1,5 +1,4 @@
-# aten.remainder.Scalar on onnx: output is -9.9492191e-44, expected 10000; off by 1e+07 ulps, eager by 0,
-# budget 24
+# On onnx, output is -9.94922e-44, expected 10000; off by 1e+04 (100%), rounding explains 0.023
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

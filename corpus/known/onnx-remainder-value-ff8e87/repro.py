@@ -1,5 +1,4 @@
-# aten.remainder.Tensor on onnx: output is 64, expected -0.15625; off by 4.3e+09 ulps, eager by 0, budget
-# 6.8e+07
+# On onnx, output is 64, expected -0.15625; off by 64, rounding explains 1
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.rms_norm.default on onnx: output is 0.999995, expected 0.999995; off by 1,138 ulps, eager by 0, budget
-# 62
+# On onnx, output is 0.99999500003763, expected 0.99999500003750; off by 1.3e-13 (1.3e-13 of it), rounding
+# explains 6.9e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

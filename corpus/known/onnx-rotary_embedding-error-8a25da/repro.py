@@ -1,5 +1,5 @@
-# difftest.rotary_embedding.default on onnx: RuntimeException: [ONNXRuntimeError] : 6 : RUNTIME_EXCEPTION :
-# Non-zero status code returned while running RotaryEmbedding node. Name:'node_rotary_embedding' Status ...
+# On onnx, RuntimeException: [ONNXRuntimeError] : 6 : RUNTIME_EXCEPTION : Non-zero status code returned while
+# running RotaryEmbedding node. Name:'node_rotary_embedding' Status Message: Updating cos_cache and ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

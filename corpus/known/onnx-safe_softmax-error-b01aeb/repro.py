@@ -1,5 +1,5 @@
-# aten._safe_softmax.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_ReduceMin_9) Op
-# (ReduceMin) [ShapeInferenceError] axis must be in [-rank, rank-1]. Input rank was 0
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_ReduceMin_9) Op (ReduceMin) [ShapeInferenceError]
+# axis must be in [-rank, rank-1]. Input rank was 0
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten._safe_softmax.default on onnx: output[1] is 0.999983311, expected 0.999983299 (1 of 2 elements are
-# wrong); off by 1.09e+08 ulps, eager by 0, budget 3.9e+05
+# On onnx, output[1] is 0.999983311, expected 0.999983299 (1 of 2 elements are wrong); off by 1.2e-08 (1.2e-08
+# of it), rounding explains 4.4e-11
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.scalar_tensor.default on onnx: output is 0.00100000005, expected 0.001
+# On onnx, output is 0.00100000005, expected 0.00100000000
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

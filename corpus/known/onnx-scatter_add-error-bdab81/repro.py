@@ -1,5 +1,5 @@
-# aten.scatter_add_.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while
-# running ScatterElements node. Name:'node_scatter_add' Status Message: ...
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while running ScatterElements
+# node. Name:'node_scatter_add' Status Message: /onnxruntime_src/onnxruntime/core/providers/common.h:31 ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.scatter_reduce.two on onnx: InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero
-# status code returned while running ScatterElements node. Name:'node_ScatterElements_2' Status Message: ...
+# On onnx, InvalidArgument: [ONNXRuntimeError] : 2 : INVALID_ARGUMENT : Non-zero status code returned while
+# running ScatterElements node. Name:'node_ScatterElements_2' Status Message: Indices vs updates ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.scatter_reduce.two on onnx: output is 1, expected nan
+# On onnx, output is 1, expected nan
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 from math import nan
 import torch

@@ -1,5 +1,4 @@
-# aten.scatter_reduce.two on onnx: output is 1.10000002, expected 1.05000001; off by 4.19e+05 ulps, eager by
-# 0.5, budget 16
+# On onnx, output is 1.1, expected 1.05; off by 0.05 (5%), rounding explains 1.9e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

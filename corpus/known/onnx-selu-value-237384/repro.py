@@ -1,5 +1,5 @@
-# aten.selu.default on onnx: output is -0.000175839101, expected -0.000175801139; off by 2.61e+03 ulps, eager
-# by 0.31, budget 26
+# On onnx, output is -0.000175839, expected -0.000175801; off by 3.8e-08 (2.2e-04 of it), rounding explains
+# 3.9e-10
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.sgn.default on onnx: output is nan, expected 0
+# On onnx, output is nan, expected 0
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 from math import nan
 import torch

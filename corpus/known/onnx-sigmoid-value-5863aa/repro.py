@@ -1,5 +1,5 @@
-# aten.sigmoid.default on onnx: output is 0.000123381615, expected 0.000123394576; off by 891 ulps, eager by
-# 0.31, budget 30
+# On onnx, output is 0.000123382, expected 0.000123395; off by 1.3e-08 (1.1e-04 of it), rounding explains
+# 4.4e-10
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

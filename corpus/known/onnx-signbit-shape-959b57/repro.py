@@ -1,4 +1,4 @@
-# aten.signbit.default on onnx: output has shape [1], expected []
+# On onnx, output has shape [1], expected []
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

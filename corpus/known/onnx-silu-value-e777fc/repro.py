@@ -1,5 +1,4 @@
-# aten.silu.default on onnx: output is -0.00268340111, expected -0.00268280104; off by 2.58e+03 ulps, eager by
-# 0.26, budget 33
+# On onnx, output is -0.0026834, expected -0.0026828; off by 6e-07 (2.2e-04 of it), rounding explains 7.6e-09
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.softmax.int on onnx: output[0] is 0.268941432, expected 0.268941421 (2 of 2 elements are wrong); off by
-# 2e+08 ulps, eager by 0, budget 34
+# On onnx, output[0] is 0.268941432, expected 0.268941421 (2 of 2 elements are wrong); off by 1.1e-08 (4.0e-08
+# of it), rounding explains 1.9e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

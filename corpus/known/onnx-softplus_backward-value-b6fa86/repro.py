@@ -1,5 +1,5 @@
-# aten.softplus_backward.default on onnx: output is 0.50025, expected 0.50025; off by 106,954 ulps, eager by
-# 0, budget 28
+# On onnx, output is 0.500249999991, expected 0.500249999979; off by 1.2e-11 (2.4e-11 of it), rounding
+# explains 3.1e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,5 @@
-# aten.softshrink.default on onnx: output is 0.999, expected 0.999; off by 427,819 ulps, eager by 0, budget 48
+# On onnx, output is 0.998999999953, expected 0.999000000000; off by 4.7e-11 (4.8e-11 of it), rounding
+# explains 5.3e-15
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

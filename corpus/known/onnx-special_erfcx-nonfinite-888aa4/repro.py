@@ -1,4 +1,4 @@
-# aten.special_erfcx.default on onnx: output[1] is nan, expected 0.0561409927 (2 of 2 elements are wrong)
+# On onnx, output[1] is nan, expected 0.056141 (2 of 2 elements are wrong)
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.special_expm1.default on onnx: output is -1.00135803e-05, expected -9.99994975e-06; off by 14,987 ulps,
-# eager by 0.025, budget 26
+# On onnx, output is -1.00136e-05, expected -9.99995e-06; off by 1.4e-08 (1.4e-03 of it), rounding explains
+# 2.3e-11
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.special_xlog1py.default on onnx: output is 1.00048749e-06, expected 1.00050043e-06; off by 114 ulps,
-# eager by 0.16, budget 21
+# On onnx, output is 1.00049e-06, expected 1.0005e-06; off by 1.3e-11 (1.3e-05 of it), rounding explains
+# 2.3e-12
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.squeeze_.dim on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_squeeze) Op (Squeeze)
-# [ShapeInferenceError] Dimension of input 0 must be 1 instead of 2
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_squeeze) Op (Squeeze) [ShapeInferenceError]
+# Dimension of input 0 must be 1 instead of 2
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,5 +1,5 @@
-# aten.stack.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T) of Optype
-# (Concat) bound to different types (tensor(float) and tensor(float16) in node (node_stack).
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Type Error: Type parameter (T) of Optype (Concat) bound to
+# different types (tensor(float) and tensor(float16) in node (node_stack).
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.sum.dim_IntList on onnx: output is 378905512963572160, expected 378905512963572169
+# On onnx, output is 378905512963572160, expected 378905512963572169
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

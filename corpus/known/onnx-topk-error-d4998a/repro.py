@@ -1,5 +1,5 @@
-# aten.topk.default on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_topk__1) Op (TopK)
-# [ShapeInferenceError] Invalid value for attribute axis
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_topk__1) Op (TopK) [ShapeInferenceError] Invalid
+# value for attribute axis
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

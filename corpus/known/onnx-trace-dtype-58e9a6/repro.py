@@ -1,4 +1,4 @@
-# aten.trace.default on onnx: output is float32, expected float16
+# On onnx, output is float32, expected float16
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.trace.default on onnx: output is -608373888577005312, expected -608373888577005352
+# On onnx, output is -608373888577005312, expected -608373888577005352
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

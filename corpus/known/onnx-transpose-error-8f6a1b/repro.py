@@ -1,4 +1,4 @@
-# aten.transpose_.default on onnx: AssertionError: len(mutations) (0) != num_mutated_inp_runtime_indices (1)
+# On onnx, AssertionError: len(mutations) (0) != num_mutated_inp_runtime_indices (1)
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

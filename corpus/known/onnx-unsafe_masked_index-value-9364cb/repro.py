@@ -1,4 +1,4 @@
-# aten._unsafe_masked_index.default on onnx: output is 1, expected 2
+# On onnx, output is 1, expected 2
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch
 

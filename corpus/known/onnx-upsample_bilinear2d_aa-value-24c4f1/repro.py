@@ -1,10 +1,10 @@
-# aten._upsample_bilinear2d_aa.vec on onnx: output[0, 0, 0, 2] is 2.375, expected 2.16666667 (3 of 4 elements
-# are wrong); off by 8.74e+05 ulps, eager by 0.33, budget 30
+# On onnx, output[0, 0, 0, 2] is 2.375, expected 2.16667 (3 of 4 elements are wrong); off by 0.208 (10%),
+# rounding explains 7.3e-06
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
 def fn(x):
-    return torch.ops.aten._upsample_bilinear2d_aa.vec(x, None, False, [1.5, 1.5])
+    return torch.nn.functional.interpolate(x, scale_factor=[1.5, 1.5], align_corners=False, mode='bilinear', antialias=True)
 
 def inputs():
     x = torch.tensor([[[[1.0, 2.0, 3.0]]]])
@@ -18,4 +18,4 @@ program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
 tested = lambda *args: program(*args)[0]
 expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
 actual = tested(*inputs())
-torch.testing.assert_close(actual[0, 0, 0, 2], expected[0, 0, 0, 2], rtol=0, atol=7.3e-06, equal_nan=True)
+torch.testing.assert_close(actual[0, 0, 0, 2], expected[0, 0, 0, 2], equal_nan=True)

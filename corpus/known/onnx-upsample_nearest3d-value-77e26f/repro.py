@@ -1,10 +1,10 @@
-# aten.upsample_nearest3d.vec on onnx: output[0, 0, 1, 0, 0] is 2, expected 1 (1 of 2 elements are wrong); off
-# by 8.4e+06 ulps, eager by 0, budget 4
+# On onnx, output[0, 0, 1, 0, 0] is 2, expected 1 (1 of 2 elements are wrong); off by 1 (100%), rounding
+# explains 4.8e-07
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 
 def fn(x):
-    return torch.ops.aten.upsample_nearest3d.vec(x, None, [1.1, 1.1, 1.1])
+    return torch.nn.functional.interpolate(x, scale_factor=[1.1, 1.1, 1.1], mode='nearest')
 
 def inputs():
     x = torch.tensor([[[[[1.0]], [[2.0]]]]])
@@ -18,4 +18,4 @@ program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
 tested = lambda *args: program(*args)[0]
 expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
 actual = tested(*inputs())
-torch.testing.assert_close(actual[0, 0, 1, 0, 0], expected[0, 0, 1, 0, 0], rtol=0, atol=4.8e-07, equal_nan=True)
+torch.testing.assert_close(actual[0, 0, 1, 0, 0], expected[0, 0, 1, 0, 0], equal_nan=True)

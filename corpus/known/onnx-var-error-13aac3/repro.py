@@ -1,5 +1,5 @@
-# aten.var.correction on onnx: ValueError: Required parameter 'indices' is not provided. Signature:
-# ''::Gather(data: T, indices: Tind, axis: INT = 0) -> (T) where T=UINT16 | FLOAT16 | INT64 | BOOL | ...
+# On onnx, ValueError: Required parameter 'indices' is not provided. Signature: ''::Gather(data: T, indices:
+# Tind, axis: INT = 0) -> (T) where T=UINT16 | FLOAT16 | INT64 | BOOL | UINT32 | INT16 | COMPLEX128 | ...
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -1,4 +1,4 @@
-# aten.var.dim on onnx: Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_broadcast_in_dim) Op (Expand)
+# On onnx, Fail: [ONNXRuntimeError] : 1 : FAIL : Node (node_broadcast_in_dim) Op (Expand)
 # [ShapeInferenceError] Incompatible dimensions
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX512.
 import torch

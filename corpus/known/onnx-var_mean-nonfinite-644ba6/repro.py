@@ -1,4 +1,4 @@
-# aten.var_mean.correction on onnx: output 0 is -0, expected nan
+# On onnx, output 0 is -0, expected nan
 # Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
 import torch
 

@@ -90,7 +90,7 @@ def share_of_programs(kind="value", found_at=90.0, known=False, features=()):
 
 def test_time_goes_where_findings_of_consequence_are_still_being_made():
     assert share_of_programs() == pytest.approx(2 / 3)
-    assert 0.5 < share_of_programs("error") == share_of_programs(features={"a NaN": True}) < 0.6
+    assert 0.5 < share_of_programs("error") < share_of_programs(features={"a NaN": True}) < 0.6
     assert share_of_programs(found_at=10.0) == share_of_programs(known=True) == 0.5
 
 

@@ -26,6 +26,8 @@ from difftest.engine.workers.executor import Executor
 from difftest.engine.workers.pools import Inline
 from difftest.engine.workers.sandbox import InProcess
 from difftest.engine.workers.tasks import Worker
+from difftest.semantics import declarations
+from difftest.semantics.properties import Family
 from difftest.strategies import catalogue, public
 from difftest.strategies.generators import Drawn
 
@@ -158,7 +160,7 @@ def test_one_wrong_output_hides_no_other(tmp_path):
 
 
 def test_a_campaign_steers_away_only_from_gross_findings_that_were_seen_to_stand():
-    gross, slight = shipped("compiled-max-value"), shipped("compiled-hardsigmoid_backward-value")
+    gross, slight = shipped("compiled-max-value"), shipped("compiled-erf-value")
     index = FindingIndex(Summary(), [gross, slight], lambda event: None)
     assert index.stale("compiled") == {}
     index.replayed(gross, "compiled", stands=True)
@@ -222,4 +224,5 @@ def test_a_gross_fault_under_every_shipped_finding_is_new(backend, fault, monkey
     monkeypatch.setattr(investigation, "_SECONDS", 0)  # for shrinking
     on_valid_calls = [finding for finding in SHIPPED if finding.kind != "validation"]
     ops = sorted({op for finding in on_valid_calls if finding.backend == backend for op in finding.ops})
+    ops = [op for op in ops if declarations.of(op).family is not Family.UNINITIALISED]  # they promise no values
     assert [op for op in ops if not campaign_on(Planted(backend, FAULTS[fault]), op, SHIPPED).new] == []

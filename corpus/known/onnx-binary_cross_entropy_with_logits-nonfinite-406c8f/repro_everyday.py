@@ -1,0 +1,21 @@
+# On onnx, output is inf, expected 100
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x, target):
+    return torch.nn.functional.binary_cross_entropy_with_logits(x, target)
+
+def inputs():
+    x = torch.tensor([[-100.0]])
+    target = torch.tensor([[1.0]])
+    return x, target
+
+class Model(torch.nn.Module):
+    def forward(self, x, target):
+        return fn(x, target)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, equal_nan=True)

@@ -1,0 +1,22 @@
+# On onnx, output is -1, expected 0; off by 1, eager by 0, rounding explains 3e-07
+# Seen with torch 2.14.1+cu130, onnxscript 0.7.2, onnxruntime 1.32.0 on AVX2.
+import torch
+
+def fn(x, index, src):
+    return torch.scatter_reduce(x, 0, index, src, 'mean')
+
+def inputs():
+    x = torch.tensor([[1.0]])
+    index = torch.tensor([[0]], dtype=torch.int64)
+    src = torch.tensor([[-1.0]])
+    return x, index, src
+
+class Model(torch.nn.Module):
+    def forward(self, x, index, src):
+        return fn(x, index, src)
+
+program = torch.onnx.export(Model().eval(), inputs(), verbose=False)
+tested = lambda *args: program(*args)[0]
+expected = fn(*[x.double() if x.is_floating_point() else x for x in inputs()]).to(torch.float32)
+actual = tested(*inputs())
+torch.testing.assert_close(actual, expected, equal_nan=True)
