@@ -114,7 +114,8 @@ def _close(sides: Sides, reference: Reference, for_pytorch: bool) -> list[str]:
     if evidence.whole is not None and reference != "literal":
         tolerance, element = evidence.whole, ()
     side = "torch.view_as_real({})" if element and eager.is_complex() else "{}"
-    if evidence.subject == "output" and sides.facts.forms[evidence.position].tensor is None:  # a Python number
+    numbers = [place for place, form in enumerate(sides.facts.forms) if form.tensor is None]
+    if evidence.subject == "output" and evidence.position in numbers:
         side = f"torch.as_tensor({{}}, dtype={eager.dtype})"
     if element:
         side += str(list(element))

@@ -50,6 +50,7 @@ _FORMS = {
     r"_local_scalar_dense": "x.item()",
     r"(mT|mH)": "x.{0}",
 }
+_WITHOUT_EFFECT = {"cudnn_enable", "cudnn_enabled"}  # public functions read these from a global flag
 # Arguments that ATen takes as numbers, and public functions as words.
 _WORDS = {
     "reduction": ("none", "mean", "sum"),
@@ -108,12 +109,9 @@ def _texts(call: Call, arguments: list[str]) -> tuple[dict[str, str], set[str]]:
 
 def _in_form(form: str, groups: tuple[str, ...], call: Call, arguments: list[str]) -> str:
     texts, defaults = _texts(call, arguments)
-
-    optional = (item.name for item in operators.parameters(str(call.target)) if not item.required)
-    if left_out := [
-        name for name in optional if name not in defaults and f"{{{name}}}" not in form and "cudnn" not in name
-    ]:
-        raise ValueError(f"{form} has no place for {left_out[0]}")
+    optional = {item.name for item in operators.parameters(str(call.target)) if not item.required}
+    if left_out := optional - defaults - _WITHOUT_EFFECT - set(re.findall(r"\{(\w+)\}", form)):
+        raise ValueError(f"{form} has no place for {min(left_out)}")
 
     def keyword(match: re.Match[str]) -> str:
         return match[0] if match[1] in texts and match[1] not in defaults else ""

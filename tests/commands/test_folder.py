@@ -119,7 +119,7 @@ def test_details_are_shown_and_harmless_everywhere(out):
     finding = finding.with_observed(
         verdict=replace(finding.observed.verdict, kind="error", message=nasty, details=details)
     )
-    summary.findings[finding.id] = finding = finding.with_analysis(caveat=f"{nasty}\n<img>")
+    summary.findings[finding.id] = finding = finding.with_analysis(caveat=f"{nasty}\n<img>", example=None)
     folder(Found(finding, False))
     folder(Finished(summary))
     folder.close()

@@ -111,6 +111,7 @@ def reduce(client: ExecutorClient, lead: Lead, isolated: bool = False) -> Findin
         if not (shrunk and reducer.confirm_smallest()):
             return finding
         finding = with_reproducer(client, _reduced(lead, reducer.best), try_out=False)
+        reducer.ordinary_first = True  # so that the neighbours' failures also show its rank
         with client.impatient(patience), client.stopping_at(stage):
             triggers = neighbours.learn_triggers(reducer)
         finding = finding.with_analysis(triggers=triggers)

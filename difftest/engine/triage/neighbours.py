@@ -38,7 +38,6 @@ def learn_triggers(reducer: Reducer) -> tuple[Trigger, ...]:
     any_values = reducer.note(failure for result in plain for failure in result.failures)
     # Where ordinary values fail too, whichever values happen to pass explain nothing.
     of_values = [] if any_values else [*plain, *_other_values(reducer)]
-    reducer.ordinary_first = True  # for `ranking`
     near = _passes(_neighbours(reducer), needed)
 
     def learnt() -> tuple[Trigger, ...]:
