@@ -1,6 +1,7 @@
 """A finding in one line: the call, what it gave and what was expected."""
 
 import ast
+import re
 import textwrap
 from collections import Counter
 
@@ -38,9 +39,7 @@ def of(finding: Finding) -> str:
     """A finding with an everyday example goes by that."""
     if finding.analysis.example:
         return finding.analysis.example.title
-    seen, call = finding.observed, _one_line(description.calls(finding))
-    if len(call) > _LONGEST_CALL:
-        call = call[: _LONGEST_CALL - 3] + "..."
+    seen, call = finding.observed, _shortened(_one_line(description.calls(finding)))
     where = [call, "" if seen.features["dtype"] == "float32" else f"in {seen.features['dtype']}"]
     where += [f"on {finding.backend}", seen.verdict.evidence.relation.replace("_", " ")]
     if seen.case:
@@ -70,6 +69,14 @@ def _outcome(finding: Finding) -> str:
         return f"has a {derivative} of {actual}, expected {expected}"
     verb = f"leaves {actual} in an input" if evidence.subject == "input" else f"gives {actual}"
     return f"{verb}, expected {expected}"
+
+
+def _shortened(call: str) -> str:
+    """A long call loses what says least: `torch.`, keywords that only pass an input on, and then its middle."""
+    if len(call) > _LONGEST_CALL:
+        call = re.sub(r"\btorch\.(?=\w+\()|, (\w+)=\1\d*(?=[,)])", "", call)
+    half = _LONGEST_CALL // 2
+    return call if len(call) <= _LONGEST_CALL + len("...") else f"{call[:half]}...{call[-half:]}"
 
 
 def _gist(error: str) -> str:

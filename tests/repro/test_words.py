@@ -88,6 +88,12 @@ def test_a_title_has_a_program_on_one_line_with_its_writes_in_order(finding_of, 
     assert titles.of(finding_of(NEG, X, public_calls=calls)) == f"{line} on compiled gives 3, expected 2"
 
 
+def test_a_long_title_keeps_the_arguments_that_say_something(finding_of):
+    call = "F.batch_norm(x, running_mean, running_var, weight=weight2, bias=bias2, momentum=0.1, training=True)"
+    title = titles.of(finding_of(NEG, X, public_calls=(call,)))
+    assert title.startswith("F.batch_norm(x, running_mean, running_var, momentum=0.1, training=True) on compiled")
+
+
 def test_a_title_names_an_unusual_dtype_and_the_gist_of_an_error(finding_of):
     error = fail("error", "Fail: [Runtime] : 1 : FAIL : no kernel takes this type", expected="Fail")
     title = titles.of(finding_of(NEG, X.half(), verdict=error, public_calls=("-x",)))
