@@ -184,7 +184,12 @@ class Backend:
         return {name: vars(self)[name] for name in usual if vars(self).get(name, usual[name]) != usual[name]}
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.settings().items())})"
+        return f"{type(self).__name__}({settings_text(self)})"
+
+
+def settings_text(backend: Backend | None) -> str:
+    """A backend's settings as keyword arguments."""
+    return ", ".join(f"{name}={value!r}" for name, value in backend.settings().items()) if backend else ""
 
 
 def one_thread(device: torch.device) -> list[str]:

@@ -77,7 +77,7 @@ class Analysis:
     reduced: bool = False
     triggers: tuple[Trigger, ...] | None = None  # None until they have been learnt
     models: int | None = None  # how many of the corpus' models make a call that meets the triggers
-    tested_rank: Rank | None = None  # None until its neighbours have been run
+    tested_rank: Rank | None = None  # None until it has a reproducer; an example may then raise it
     example: Example | None = None  # which earns it that rank, if its smallest case does not
     public_calls: tuple[str, ...] = ()  # its calls as people write them, unless they were seen to pass so
     ablation: tuple[tuple[str, str], ...] = ()  # each backend with a layer switched off, and what came of it

@@ -137,7 +137,7 @@ def learn(failing: Sequence[Features], passing: Iterable[Features]) -> tuple[Tri
         if not none_broken(found.values(), features):
             continue
         for name in features:
-            trigger = _separating(name, features[name], [failed[name] for failed in failing if name in failed])
+            trigger = _separating(name, features[name], _values(name, failing))
             if trigger is not None:
                 earlier = found.get((name, trigger.test))
                 if earlier is not None and trigger.test == "not in":
@@ -153,9 +153,7 @@ def tightened(learnt: Sequence[Trigger], failing: Sequence[Features], passing: S
     while True:
         left = [features for features in passing if none_broken(found, features)]
         separating = (
-            _separating(name, value, [failed[name] for failed in failing if name in failed])
-            for features in left
-            for name, value in features.items()
+            _separating(name, value, _values(name, failing)) for features in left for name, value in features.items()
         )
         best = Counter(filter(None, separating)).most_common(1)
         if not best or best[0][1] < _FEWEST_EXPLAINED:
@@ -168,7 +166,7 @@ def positive(learnt: Sequence[Trigger], failing: Sequence[Features]) -> tuple[Tr
     passed = Counter(trigger.feature for trigger in learnt if trigger.test == "not in" for _ in trigger.values)
     found = []
     for trigger in learnt:
-        failed = tuple(dict.fromkeys(features[trigger.feature] for features in failing if trigger.feature in features))
+        failed = tuple(dict.fromkeys(_values(trigger.feature, failing)))
         one_exception = passed[trigger.feature] == 1 and (len(failed) > 1 or trigger.values == ("None",))
         found.append(trigger if trigger.test != "not in" or one_exception else Trigger(trigger.feature, "in", failed))
     return tuple(dict.fromkeys(found))
@@ -189,6 +187,11 @@ def join(ours: Sequence[Trigger], theirs: Sequence[Trigger]) -> tuple[Trigger, .
         if values:
             found.append(Trigger(a.feature, a.test, tuple(values)))
     return tuple(found)
+
+
+def _values(name: str, checks: Sequence[Features]) -> list[str | bool | float]:
+    """One feature's value in each check that has it."""
+    return [features[name] for features in checks if name in features]
 
 
 def _separating(name: str, passed: str | bool | float, failed: Sequence[str | bool | float]) -> Trigger | None:

@@ -141,8 +141,10 @@ def _close(sides: Sides, reference: Reference, for_pytorch: bool) -> list[str]:
 
 def _defaults_serve(evidence: Evidence, dtype: torch.dtype, budget: float) -> bool:
     """Whether the default tolerances of `assert_close` fail the wrong value, and would pass an honest one."""
-    if not dtypes.inexact(dtype) or dtype.to_real() not in _DEFAULTS:
-        return not (budget or dtypes.inexact(dtype))
+    if not dtypes.inexact(dtype):
+        return not budget
+    if dtype.to_real() not in _DEFAULTS:
+        return False
     rtol, atol = _DEFAULTS[dtype.to_real()]
     allowed = atol + rtol * (abs(evidence.expected) if math.isfinite(evidence.expected) else 0)
     return not abs(evidence.actual - evidence.expected) <= 2 * allowed and budget <= _BUDGET_OVER_ERROR * allowed

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from difftest.core import ranks
 from difftest.core.finding import Finding
-from difftest.core.fingerprint import static
 from difftest.core.ranks import Rank
 from difftest.core.text.printable import printable, printable_line
 from difftest.core.verdict import FATAL
@@ -48,7 +47,7 @@ def _advice(finding: Finding, tracker: str) -> Iterator[str]:
         yield _EXTREME
     if tracker != PYTORCH:
         return
-    form = "torch.compile Bug Report" if static(finding.backend).startswith("compiled") else "Bug Report"
+    form = "torch.compile Bug Report" if finding.backend.startswith("compiled") else "Bug Report"
     yield f'Use the form "{form}". PyTorch wants a tool\'s text marked as such, with a comment by a person.'
     if b"atol=" in script:
         yield 'Its script sets tolerances of its own, so it does not qualify for the label "topic: fuzzer".'

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import contextlib
+import functools
 import logging
 import math
 import sys
@@ -216,10 +217,12 @@ def _spellings(static: Case, finding: Finding, device: torch.device) -> dict[str
     def refusal(instead: dict[Any, Any]) -> str:
         return repr(attempt(outputs, instead))
 
+    atens_refusal, atens_outputs = functools.cache(lambda: refusal({})), functools.cache(lambda: outputs({}))
+
     def agrees(instead: dict[Any, Any]) -> bool:
         if finding.kind == VALIDATION:
-            return refusal(instead) == refusal({})
-        pairs = zip(outputs(instead), outputs({}), strict=True)
+            return refusal(instead) == atens_refusal()
+        pairs = zip(outputs(instead), atens_outputs(), strict=True)
         return all(a is b or (a is not None and b is not None and tensors.same_bits(a, b)) for a, b in pairs)
 
     found: dict[str, Speller] = {}

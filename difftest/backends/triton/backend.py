@@ -42,9 +42,10 @@ class CompiledTriton(Backend):
         self._real = Compiled(options=inductors, dynamic=dynamic)
         self._here = Compiled(backend=h100.inductor_for_h100, options=options, dynamic=dynamic)
         # Cases share no build: Triton compiles each kernel by itself, and one bad address would fail them all.
-        self.traits = replace(self._real.traits, batch=2, value_sets=16, contexts=frozenset(), transforms=frozenset())
-        # What eager refuses on the CPU says little of what it refuses on a GPU.
-        self.traits = replace(self.traits, validates=False)
+        # It gets no invalid calls, since what eager refuses on the CPU says little of what it refuses on a GPU.
+        self.traits = replace(
+            self._real.traits, batch=2, value_sets=16, contexts=frozenset(), transforms=frozenset(), validates=False
+        )
 
     @classmethod
     def named(cls, name: str, variant: str = "") -> Backend:

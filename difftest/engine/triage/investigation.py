@@ -5,6 +5,7 @@ import math
 import time
 from dataclasses import dataclass, replace
 
+from difftest.core import ranks
 from difftest.core.finding import INTENDED, Finding, Observation, new_id
 from difftest.core.ranks import Rank
 from difftest.core.verdict import same_kind
@@ -188,8 +189,9 @@ def _reduced(lead: Lead, smallest: Failure) -> Finding:
 
 def with_reproducer(client: ExecutorClient, finding: Finding, try_out: bool) -> Finding:
     """The finding with its script, which also shows whether a user can meet it through a public function."""
-    written, finding = client.call(Executor.reproducer, finding, try_out), finding.with_analysis(tested_rank=None)
-    rank = finding.rank if written.public else max(finding.rank, Rank.SLIGHT)
+    written, seen = client.call(Executor.reproducer, finding, try_out), finding.observed
+    rank = ranks.of_failure(seen.verdict, seen.features, seen.case)
+    rank = rank if written.public else max(rank, Rank.SLIGHT)
     return finding.with_analysis(
         files=written.files, caveat=written.caveat, public_calls=written.calls, tested_rank=rank
     )

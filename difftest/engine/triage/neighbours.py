@@ -11,6 +11,7 @@ from difftest.core.finding import Sample
 from difftest.core.triggers import REFUSED, Features, Trigger
 from difftest.core.verdict import LOUD
 from difftest.engine.execution.trials import Result
+from difftest.engine.reduce.carrying import widened
 from difftest.engine.reduce.passes import signature
 from difftest.engine.reduce.reducer import Reducer, edited
 from difftest.engine.workers.executor import Executor
@@ -81,14 +82,14 @@ def _other_values(reducer: Reducer) -> Iterator[Result]:
 
 
 def _extreme(value: torch.Tensor) -> torch.Tensor:
-    octaves = value.to(dtypes.wide(value.dtype)).abs().log2().abs()
+    octaves = widened(value).abs().log2().abs()
     return octaves.isfinite() & (octaves > _EXTREME_OCTAVES)
 
 
 def _moved(value: torch.Tensor, sign: int, power: float) -> torch.Tensor:
     if not dtypes.inexact(value.dtype):
         return value * sign if value.dtype.is_signed else value
-    wide = value.to(dtypes.wide(value.dtype))
+    wide = widened(value)
     return (sign * torch.where(_extreme(value), wide.sgn() * wide.abs() ** power, wide)).to(value.dtype)
 
 

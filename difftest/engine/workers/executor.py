@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from difftest.backends.base import Backend
+from difftest.backends.base import Backend, settings_text
 from difftest.core.case import Case
 from difftest.core.finding import Finding
 from difftest.core.fingerprint import kin
@@ -41,10 +41,6 @@ def _narrowed(generator: Generator, backend: Backend) -> Generator:
         where = generator.where
         generator.where = lambda case: backend.wants(case) and (where is None or where(case))
     return generator
-
-
-def _settings(backend: Backend | None) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in backend.settings().items()) if backend else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +95,7 @@ class Executor:
         return Description(
             backend.traits,
             tuple(name for name, _ in backend.layers()),
-            tuple(_settings(without) or f"without {name}" for name, without in backend.layers()),
+            tuple(settings_text(without) or f"without {name}" for name, without in backend.layers()),
             tuple(stage.name for stage in backend.stages()),
             frozenset(backend.deliberate),
             self.setup | {"tracker": backend.tracker},
