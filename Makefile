@@ -77,7 +77,8 @@ ledger: $(READY)
 # For a GPU machine that has the dependencies already: it installs nothing. DEVICE=standin rehearses it with no GPU.
 DEVICE ?= cuda
 test-gpu: build/tree
-	PYTHONPATH=$(abspath build/tree) DIFFTEST_TEST_DEVICE=$(DEVICE) DIFFTEST_TEST_SUMMARY=$(abspath build/gpu-summary.md) \
+	PYTHONPATH=$(abspath build/tree)$${PYTHONPATH:+:$$PYTHONPATH} DIFFTEST_TEST_DEVICE=$(DEVICE) \
+		DIFFTEST_TEST_SUMMARY=$(abspath build/gpu-summary.md) \
 		$(PYTHON) -P -m pytest tests/gpu -n $(if $(filter standin,$(DEVICE)),0,4) --dist worksteal
 
 lint: $(DEV) build/tree

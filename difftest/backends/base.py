@@ -157,6 +157,13 @@ class Backend:
         """Like `site`, for a backend that can find it only by switching its parts off and trying the case again."""
         return ""
 
+    def locate(self, finding: Finding, retry: Retry, suspects: Collection[str]) -> str:
+        """The site of a program's failure that is not reduced, where that is cheap to tell and names one cause.
+
+        `suspects` are the sites of the findings that it resembles. If it has one of those, it is never reduced.
+        """
+        return ""
+
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         """The reproducer's lines for this case. `single` says whether `fn` returns one value, not a sequence."""
         raise NotImplementedError

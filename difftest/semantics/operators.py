@@ -22,6 +22,8 @@ from difftest.semantics.own_operators import OWN_OPERATORS
 Callee = Callable[..., Any]
 # The reducer puts this in place of a call that only has to be there, so that one cause reduces to one program.
 STAND_IN = "aten.neg.default"
+# Arguments that change what a call means, and that code which looks only at the operator overlooks.
+_OPTIONS = ("alpha", "beta", "approximate", "correction", "step", "rounding_mode", "accumulate")
 
 custom_operators.define_operators()
 
@@ -119,6 +121,13 @@ def named_arguments(call: Call) -> dict[str, Any]:
     if isinstance(call.target, Function):
         return {f"arg{index}": value for index, value in enumerate(call.args)} | dict(call.kwargs)
     return bind(call.target, call.args, dict(call.kwargs))
+
+
+def usual_arguments(name: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    """What people mostly leave each of these options at, where it differs: its default, or the last dimension."""
+    usual = {item.name: item.default for item in parameters(name) if item.name in _OPTIONS and not item.required}
+    usual = {"dim": -1} | usual if type(named.get("dim")) is int else usual
+    return {key: value for key, value in usual.items() if key in named and named[key] != value}
 
 
 def operands(call: Call) -> Iterator[tuple[str, InputRef | ResultRef]]:

@@ -9,7 +9,7 @@ import torch
 
 from difftest.core.case import Formula
 from difftest.core.text import literals
-from difftest.semantics.operators import STAND_IN
+from difftest.semantics.operators import STAND_IN, usual_arguments
 
 
 class Link(NamedTuple):
@@ -157,12 +157,14 @@ def standing_in(wiring: Wiring, index: int) -> Wiring:
 
 
 def weight(wiring: Wiring) -> int:
-    return sum(len(node.links) + node.shown + node.by_caller + len(node.leaves()) for node in wiring)
+    plain = sum(len(node.links) + node.shown + node.by_caller + len(node.leaves()) for node in wiring)
+    return plain + sum(len(usual_arguments(node.op, dict(node.arguments))) for node in wiring)
 
 
 def _plainer_arguments(node: Node) -> Iterator[dict[str, Any]]:
-    """A node's arguments with one formula replaced by one of its sides, or with one given back to the rule."""
+    """A node's arguments with one made usual, a formula replaced by a side, or one given back to the rule."""
     arguments = dict(node.arguments)
+    yield from (arguments | {name: value} for name, value in usual_arguments(node.op, arguments).items())
     for name, value in node.arguments:
         if not node.written_out:
             yield {other: kept for other, kept in node.arguments if other != name}

@@ -1,4 +1,4 @@
-"""Two short cuts for Inductor's C++ code generation in a batch. Findings are always confirmed without them."""
+"""Short cuts for Dynamo and for Inductor's C++ code in a batch. Findings are always confirmed without them."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +30,16 @@ def joined() -> Iterator[None]:
         return units[-1].add(types, source)
 
     with mock.patch.object(async_compile.AsyncCompile, "cpp_pybinding", later):
+        yield
+
+
+@contextlib.contextmanager
+def no_housekeeping() -> Iterator[None]:
+    """After each graph Dynamo collects garbage, and empties the CPU's caches to time its guards for a log."""
+    from torch._dynamo import config, guards
+
+    untimed = mock.patch.object(guards, "profile_guard_manager", lambda *_: 0.0, create=True)
+    with untimed, config.patch(run_gc_after_compile=False):
         yield
 
 

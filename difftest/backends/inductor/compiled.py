@@ -174,17 +174,21 @@ class Compiled(Backend):
     def site(self, finding: Finding, job: Job) -> str:
         if job.case.context.change and finding.analysis.blame == _DYNAMO and finding.kind != "error":
             return "a guard that is missing"
-        if written := finding.observed.verdict.evidence.late_write:
-            return f"a saved {written[0]} that is not checked for writes"
-        return "an entry that an earlier call left" if finding.analysis.blame == _CACHES else ""
+        cached = "an entry that an earlier call left" if finding.analysis.blame == _CACHES else ""
+        return sites.of_a_late_write(finding) or cached
 
     def bisect(self, finding: Finding, retry: Retry) -> str:
-        searches = {_INDUCTOR: sites.in_inductor, _DECOMPOSITIONS: sites.in_decompositions}
+        searches: dict[str, Callable[[Retry], str]] = {_DECOMPOSITIONS: sites.in_decompositions}
         case = finding.observed.case
-        if finding.kind == "gradient" and case and (self.autocast or case.context.autocast):
+        assert case is not None
+        searches[_INDUCTOR] = functools.partial(sites.in_inductor, case)
+        if finding.kind == "gradient" and (self.autocast or case.context.autocast):
             searches[_AUTOGRAD] = sites.in_autograd
         search = searches.get(finding.analysis.blame)
         return search(retry) if search else ""
+
+    def locate(self, finding: Finding, retry: Retry, suspects: Collection[str]) -> str:
+        return sites.unreduced(finding, retry, suspects) if self.stages() else ""
 
     def script(self, case: Case, device: torch.device, single: bool) -> Script:
         keywords = self.keywords([case])

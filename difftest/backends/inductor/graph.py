@@ -58,7 +58,13 @@ def short_cuts() -> Iterator[None]:
     from torch._inductor import config as inductor
 
     uncached = inductor.patch(fx_graph_cache=False)
-    with uncached, autograd.patch(enable_autograd_cache=False), batching.joined(), batching.quick_indices():
+    with (
+        uncached,
+        autograd.patch(enable_autograd_cache=False),
+        batching.joined(),
+        batching.quick_indices(),
+        batching.no_housekeeping(),
+    ):
         yield
 
 

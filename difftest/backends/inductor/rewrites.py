@@ -11,6 +11,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import string
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -80,7 +81,8 @@ def case_of(node: torch.fx.Node) -> int | None:
 
 def _applying(apply: Callable[..., None], seen: Seen, without: Collection[Rewrite]) -> Callable[..., None]:
     def watched_apply(entry: Any, match: Any, graph: torch.fx.Graph, node: torch.fx.Node) -> None:
-        if (rewrite := _pattern(entry)) in without:
+        # A pattern's other forms would take its place, and make the same mistake.
+        if (rewrite := _pattern(entry)) and any(_family(rewrite) == _family(other) for other in without):
             return
         case = next((case for case in map(case_of, [node, *match.nodes]) if case is not None), None)
         before = _surroundings(graph, node)
@@ -90,6 +92,10 @@ def _applying(apply: Callable[..., None], seen: Seen, without: Collection[Rewrit
             seen.note(rewrite, case)
 
     return watched_apply
+
+
+def _family(rewrite: Rewrite) -> Rewrite:
+    return Rewrite(rewrite.kind, rewrite.name.rstrip(string.digits))
 
 
 def _surroundings(graph: torch.fx.Graph, node: torch.fx.Node) -> object:

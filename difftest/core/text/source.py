@@ -147,7 +147,12 @@ def function(
 
 def suspect(error: BaseException) -> int | None:
     """The index of the case, in a `function` of several, that an error points at. It is only a hint."""
-    return case_in("".join(traceback.format_exception(error)))
+    stacks = ["".join(traceback.format_exception(error))]
+    # A pass that raises is far from the user's code, but the node that it was working on remembers that.
+    frames = traceback.walk_tb(getattr(error, "inner_exception", error).__traceback__)
+    for frame in (frame for frame, _ in frames if frame.f_code.co_name in ("apply", "run_node")):
+        stacks += [node.stack_trace or "" for node in frame.f_locals.values() if isinstance(node, torch.fx.Node)]
+    return next((found for found in map(case_in, stacks) if found is not None), None)
 
 
 def case_in(stack: str) -> int | None:

@@ -184,7 +184,10 @@ class Campaign:
                 case_keys := self._schedules[backend].take(self._left()) if kind is Explore else self._programs(backend)
             ):
                 unlisted = backend not in self._listed
-                return kind(backend, case_keys, self._index.stale(backend), self.stop_at_first, unlisted)
+                task = kind(backend, case_keys, self._index.stale(backend), self.stop_at_first, unlisted)
+                if isinstance(task, ExplorePrograms):
+                    task.candidates = self._index.settled(backend)
+                return task
         return None
 
     def _programs(self, backend: str) -> list[CaseKey]:

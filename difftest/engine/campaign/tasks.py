@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from difftest.core.summary import WHOLE, Rewrite
@@ -10,6 +10,7 @@ from difftest.core.triggers import Trigger
 from difftest.core.verdict import LOUD
 from difftest.engine.execution.trials import Failure, Result
 from difftest.engine.sampling.sampler import CaseKey
+from difftest.engine.triage import programs
 from difftest.engine.workers.client import ExecutorClient
 from difftest.engine.workers.executor import Executor
 from difftest.engine.workers.sandbox import Died
@@ -67,9 +68,11 @@ class Explore(Task):
 class ExplorePrograms(Explore):
     """Runs each program up to its stage, and builds whole those that have none or that fail there.
 
-    Only a program's last result counts, so a failure that a whole build does not repeat is none.
+    Only a program's last result counts, so a failure that a whole build does not repeat is none. A failure that one of
+    the `candidates` explains needs no such build.
     """
 
+    candidates: programs.Candidates = ()
     settled: Sequence[CaseKey] = ()  # the items, as they were drawn
     stages: dict[int, str] = field(default_factory=dict)  # where each result is from, if the backend has stages
 
@@ -79,10 +82,11 @@ class ExplorePrograms(Explore):
         together = [index for index, key in enumerate(self.settled) if key.stage is None]
         apart = []  # these would break a build that they shared
         for stage, name in enumerate(names):
-            for index, result in self._up_to(client, stage):
-                if any(failure.verdict.kind in LOUD for failure in result.failures) or result.counts["unsupported"]:
+            for index, result in self._up_to(client, stage, name):
+                new = self._unexplained(client, result)
+                if any(failure.verdict.kind in LOUD for failure in new) or result.counts["unsupported"]:
                     apart.append(index)
-                elif result.failures or result.deferred:
+                elif new or not result.failures:
                     together.append(index)
                 else:
                     self.results[index], self.stages[index] = result, name
@@ -91,13 +95,26 @@ class ExplorePrograms(Explore):
                 self.results[group[place]] = result
                 if names:
                     self.stages[group[place]] = WHOLE
+        for index in filter(self.results.__contains__, together):
+            self._unexplained(client, self.results[index])
         self._list_rewrites(client)
+        self.candidates = ()  # they need not travel back
 
-    def _up_to(self, client: ExecutorClient, stage: int) -> Iterator[tuple[int, Result]]:
-        indices = [index for index, key in enumerate(self.settled) if key.stage == stage]
+    def _up_to(self, client: ExecutorClient, stage: int, name: str) -> list[tuple[int, Result]]:
+        """Keeps the results that are final as they come, since time may run out, and gives the others."""
+        indices, others = [index for index, key in enumerate(self.settled) if key.stage == stage], []
         with client.stopping_at(stage):
             for place, result in client.examine([self.settled[index] for index in indices]):
-                yield indices[place], result
+                if result.failures or result.deferred or result.counts["unsupported"]:
+                    others.append((indices[place], result))
+                else:
+                    self.results[indices[place]], self.stages[indices[place]] = result, name
+        return others
+
+    def _unexplained(self, client: ExecutorClient, result: Result) -> list[Failure]:
+        """Gives the result's failures their sites, and returns those that no finding explains."""
+        result.failures = [programs.located(client, self.candidates, failure) for failure in result.failures]
+        return [failure for failure in result.failures if not programs.explaining(self.candidates, failure)]
 
 
 @dataclass

@@ -288,8 +288,8 @@ class BatchRunner:
             details = errors.Account.of(refusal) if trial.explain else ""
             progress.note(position, replace(errors.of_eager(refusal, taken.valid), details=details))
             return None
-        due = position % max(_THOROUGH_EVERY, traits.value_sets // 2) == 0 and not trial.brief
-        thorough = due or not trial.exploring
+        due = position % max(_THOROUGH_EVERY, traits.value_sets // 2) == 0 or not trial.exploring
+        thorough = due and not trial.brief
         moderate = bool(case.requires_grad or case.transform) and samples.moderate(sample.values, given)
         return Check(
             case, sample.values, taken, traits, self.tolerances, thorough, moderate, trial.explain, sample.seed

@@ -9,6 +9,8 @@ from difftest.core.runtime import tensors
 from difftest.core.runtime.children import logged
 from difftest.core.triggers import REFUSED
 from difftest.core.verdict import VALIDATION, Verdict
+from difftest.engine.execution import sites
+from difftest.engine.execution.errors import Account
 from difftest.engine.execution.trials import Failure, Part
 from difftest.semantics import features, operators
 from difftest.strategies import examples
@@ -19,7 +21,8 @@ def of(drawn: Drawn, sample: Sample, verdict: Verdict, value_class: str, run_eag
     """`drawn` ends at the step that failed."""
     found = features.of_check(drawn.case, sample.values) | ({REFUSED: True} if verdict.kind == VALIDATION else {})
     parts = _parts(drawn.case.at(-1), sample.values) if drawn.op == PROGRAMS and run_eager else ()
-    return Failure(drawn, sample, verdict, found, value_class, parts=parts)
+    site = sites.raised_in(verdict.details.error) if isinstance(verdict.details, Account) else ""
+    return Failure(drawn, sample, verdict, found, value_class, parts=parts, site=site)
 
 
 def _parts(case: Case, values: Values) -> tuple[Part, ...]:

@@ -33,7 +33,7 @@ class Trial:
     alone: bool = False  # in a build of its own
     # Whether the backend is first called on other values, as it would have been in a campaign.
     warmed: bool = False
-    # Whether exploring skips the costly oracles on every value set.
+    # Whether the costly oracles are skipped on every value set.
     brief: bool = False
     # Whether a call that eager refuses goes to the backend too, whatever the tolerances say.
     even_if_invalid: bool = False
@@ -69,6 +69,7 @@ class Failure:
     batch: tuple[str, ...] = ()  # the calls that it ran among
     case_key: tuple[str, int, str] | None = None  # the fields of the case key that it was drawn for
     parts: tuple[Part, ...] = ()
+    site: str = ""  # where it goes wrong, if that is known before it is reduced
 
     @property
     def case(self) -> Case:

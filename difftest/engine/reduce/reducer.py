@@ -25,6 +25,7 @@ _VALUE_TRIES = 10
 _LARGE = 20_000  # elements, among which luck is likely and tries are slow
 _ORDINARY = ("ordinary", "ties")
 _REGARDLESS_OF_VALUES = ("error", "dtype", "shape", "alias", "hang")
+_OF_THE_MAIN_RUN = ("close", "equal", "dtype", "shape", "alias", "twins", "call", "backward")  # as in `Evidence`
 
 
 def symptom(failure: Failure) -> Symptom:
@@ -72,6 +73,12 @@ class Reducer:
     def late(self) -> bool:
         return time.monotonic() > self.until
 
+    @property
+    def _shows_in_one_run(self) -> bool:
+        verdict = self.best.verdict
+        plain = verdict.evidence.question in _OF_THE_MAIN_RUN and verdict.kind != "nondeterminism"
+        return plain and not (verdict.evidence.late_write or self.best.case.transform)
+
     def keeps(self, failure: Failure) -> bool:
         """The error may grow, but not fade: a gross fault must not slip into a slight one that is already known."""
         return symptom(failure).covers(symptom(self.chain[0]))
@@ -98,6 +105,8 @@ class Reducer:
     def attempt(self, candidates: Sequence[Drawn], first_only: bool = False, noting: bool = True) -> list[Failure]:
         """Runs the candidates, and gives the failures that could take the best one's place, smallest first."""
         trials = [Trial.of(drawn, self._samples(drawn.case), warmed=self.warmed) for drawn in candidates]
+        if self.builds and self._shows_in_one_run:  # each further run of one candidate would run its whole batch
+            trials = [replace(trial, brief=True) for trial in trials]
         first_only |= self.best.case.context.alone  # each candidate then costs a build
         # Whatever a stateful kernel kept from one candidate would decide the next,
         # and most candidates for an error would spoil a build that they shared.

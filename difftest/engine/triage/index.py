@@ -55,6 +55,10 @@ class FindingIndex:
             if stem is None or any_operator or kin(finding.observed.stem) == kin(stem):
                 yield from ((finding, fingerprint) for fingerprint in self._applying(finding, backend))
 
+    def settled(self, backend: str) -> list[tuple[Finding, Fingerprint]]:
+        """Like `fingerprints`, without the known findings that have yet to be replayed."""
+        return [pair for pair in self.fingerprints(backend) if not self.needs_replay(pair[0], backend)]
+
     def _applying(self, finding: Finding, backend: str) -> list[Fingerprint]:
         if finding.id not in self._fingerprints:
             self._fingerprints[finding.id] = finding.fingerprints
@@ -78,10 +82,9 @@ class FindingIndex:
     def stale(self, backend: str) -> dict[str, list[tuple[Trigger, ...]]]:
         """The conditions under which a backend would only meet a finding again, by their operators' kin."""
         found: dict[str, list[tuple[Trigger, ...]]] = {}
-        for finding in self._candidates(backend):
-            for fingerprint in () if self.needs_replay(finding, backend) else self._applying(finding, backend):
-                if fingerprint.conditions and not fingerprint.symptom.slight:
-                    found.setdefault(kin(fingerprint.stem), []).append(fingerprint.conditions)
+        for _, fingerprint in self.settled(backend):
+            if fingerprint.conditions and not fingerprint.symptom.slight:
+                found.setdefault(kin(fingerprint.stem), []).append(fingerprint.conditions)
         return found
 
     def lost_checks(self, backend: str) -> dict[str, Collection[str]]:

@@ -18,6 +18,7 @@ from difftest.semantics import features, relatives
 # Two errors are one if no more than this many words differ, in a message of at least so many.
 _OTHER_WORDS, _FEWEST_WORDS = 2, 8
 _NARROW = {"float16", "bfloat16"}
+_NUMBERED = re.compile(r"^(the pattern \S+)_\d+\b")
 _EMPTY = ("an empty input",)
 
 
@@ -58,7 +59,7 @@ def in_shared_code(kept: Finding, other: Finding) -> bool:
         return False
     if VALIDATION in (kept.kind, other.kind):  # its fingerprint already takes in every operator with that check
         return False
-    at_one_site = bool(kept.analysis.site) and kept.analysis.site == other.analysis.site
+    at_one_site = one_site(kept.analysis.site, other.analysis.site)
     if not (at_one_site or _in_relatives(kept, other)) or kept.fingerprint.device != other.fingerprint.device:
         return False
     if "error" in (kept.kind, other.kind):
@@ -68,6 +69,11 @@ def in_shared_code(kept: Finding, other: Finding) -> bool:
     if kept.standing.known and not kept.fingerprint.holds(other.observed.features):
         return False
     return same_kind(kept.kind, other.kind) if at_one_site else _same_direction(kept, other)
+
+
+def one_site(ours: str, theirs: str) -> bool:
+    """Patterns that differ only in a number are forms of one rewrite, as those of attention are."""
+    return bool(ours) and _NUMBERED.sub(r"\1", ours) == _NUMBERED.sub(r"\1", theirs)
 
 
 def _context(finding: Finding) -> set[str]:

@@ -2,23 +2,20 @@
 
 import enum
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from difftest.core.context.data import FEATURE_PREFIX
 from difftest.core.finding import Finding, unused_id
-from difftest.core.fingerprint import Fingerprint, kin
-from difftest.core.triggers import Features
+from difftest.core.fingerprint import Fingerprint
 from difftest.core.verdict import VALIDATION
 from difftest.engine.execution.trials import Failure
 from difftest.engine.reduce.reducer import symptom
-from difftest.engine.triage import investigation, ranking
+from difftest.engine.triage import investigation, programs, ranking
 from difftest.engine.triage.index import FindingIndex
 from difftest.engine.triage.investigation import Lead
 from difftest.engine.triage.known import Status
 from difftest.engine.triage.tasks import Confirm, Isolate, Reduce, ReplayKnown
 from difftest.engine.workers.tasks import Task
-from difftest.semantics import operators
 
 # Failures that resemble a finding whose triggers are not learnt yet wait for them, up to this many.
 _MOST_WAITING = 8
@@ -94,7 +91,7 @@ class Triage:
         """Sorts one failure. `again` says that an earlier run has counted it."""
         whole_program = len(failure.ops) > 1 and bool(failure.drawn.answers) and not isolated
         if whole_program:
-            finding = self._explaining_a_call(backend, failure)
+            finding = self._explaining_a_program(backend, failure)
         else:
             finding = self._index.explaining(self._fingerprint(backend, failure), failure.features)
         if finding and self._index.needs_replay(finding, backend):
@@ -148,13 +145,8 @@ class Triage:
         draft.standing.seconds_to_find = self._summary.seconds
         return draft.with_observed(setup={"spec": backend, **asked}).with_analysis(batch=failure.batch)
 
-    def _explaining_a_call(self, backend: str, failure: Failure) -> Finding | None:
-        """The finding that already says that a call, or calls, of a program are wrong."""
-        seen = symptom(failure)
-        for finding, known in self._index.fingerprints(backend):
-            if known.symptom.could_spread_to(seen) and any(map(known.holds, _parts(known, failure))):
-                return finding
-        return None
+    def _explaining_a_program(self, backend: str, failure: Failure) -> Finding | None:
+        return programs.explaining([*self._index.fingerprints(backend)], failure)
 
     def next_task(self, backend: str, reduce: bool) -> Task | None:
         """The most urgent task on a backend. Without `reduce`, only the quick kinds: replaying and confirming."""
@@ -163,20 +155,19 @@ class Triage:
             for key in wanted:
                 self._awaited[key].running = True
             return ReplayKnown(backend, [self._index.find(name) for name, _ in wanted])
-        for stage in (_Stage.CONFIRM, _Stage.ISOLATE, _Stage.REDUCE) if reduce else (_Stage.CONFIRM,):
-            ready = [entry for entry in self._open.values() if entry.stage is stage and not entry.running]
-            ready = [entry for entry in ready if entry.lead.finding.backend == backend]
-            for entry in sorted(ready, key=lambda waiting: _priority(waiting.lead.failure)):
-                if stage is _Stage.ISOLATE and self._explaining_a_call(
-                    backend, entry.lead.failure
-                ):  # by a newer finding
-                    del self._open[entry.lead.finding.id]
-                    self.admit(backend, entry.lead.failure, entry.again)
-                    return self.next_task(backend, reduce)
-                entry.running = True
-                task: Task = stage.value(backend, entry.lead)
-                return task
-        return None
+        stages = (_Stage.CONFIRM, _Stage.REDUCE, _Stage.ISOLATE) if reduce else (_Stage.CONFIRM,)
+        mine = (entry for entry in self._open.values() if entry.lead.finding.backend == backend)
+        ready = [entry for entry in mine if entry.stage in stages and not entry.running]
+        if not ready:
+            return None
+        entry = min(ready, key=_urgency)
+        if entry.stage is _Stage.ISOLATE and self._explaining_a_program(backend, entry.lead.failure):  # a newer one
+            del self._open[entry.lead.finding.id]
+            self.admit(backend, entry.lead.failure, entry.again)
+            return self.next_task(backend, reduce)
+        entry.running = True
+        task: Task = entry.stage.value(backend, entry.lead)  # type: ignore[misc]
+        return task
 
     def take_replays(self, task: ReplayKnown) -> None:
         for finding in (self._index.find(sent.id) for sent in task.findings):
@@ -255,17 +246,10 @@ class Triage:
         self._open.clear()
 
 
-def _parts(fingerprint: Fingerprint, program: Failure) -> Iterator[Features]:
-    """The features of whatever in a failed program calls the fingerprint's operators."""
-    wanted = kin(fingerprint.stem)
-    in_context = any(trigger.feature.startswith(FEATURE_PREFIX) for trigger in fingerprint.conditions or ())
-    if in_context and wanted.removesuffix("+program") == operators.stem(operators.STAND_IN):
-        yield program.features  # any call goes wrong in that context
-    elif wanted.endswith("+program"):
-        if {kin(operators.stem(op)) for op in program.ops} >= set(wanted.split("+")[:-1]):
-            yield program.features
-    else:
-        yield from (part.features for part in program.parts if kin(operators.stem(part.case.ops[0])) == wanted)
+def _urgency(entry: _Open) -> tuple[object, ...]:
+    """Within a rank, reducing comes before isolating, since a finished finding may explain the programs that wait."""
+    rank, *rest = _priority(entry.lead.failure)
+    return entry.stage is not _Stage.CONFIRM, rank, entry.stage is _Stage.ISOLATE, *rest
 
 
 def _priority(failure: Failure) -> tuple[object, ...]:

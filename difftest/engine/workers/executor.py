@@ -14,6 +14,7 @@ from difftest.core.case import Case
 from difftest.core.finding import Finding
 from difftest.core.fingerprint import kin
 from difftest.core.runtime import tensors
+from difftest.core.runtime.children import logged
 from difftest.core.summary import Rewrite
 from difftest.core.tolerances import Tolerances
 from difftest.core.traits import Traits
@@ -201,18 +202,24 @@ class Executor:
         yield from (place for place, (name, _) in enumerate(layers) if self.backend.suspects(name, finding))
 
     def site(self, finding: Finding) -> str:
-        heartbeat, seen = self._batch_runner.heartbeat, finding.observed
+        self.heartbeat.write(Stage.BUILD)
+        return sites.of(finding, self.backend, self.device, functools.partial(self._retry, finding))
 
-        def retry() -> str:
-            assert seen.case is not None
-            trial = Trial.of(Drawn(finding.op, seen.case), [seen.sample])
-            ((_, result),) = BatchRunner(self.backend, self.device, self.tolerances, heartbeat).examine([trial])
-            if result.failures:
-                return "fail" if same_kind(result.failures[0].verdict.kind, finding.kind) else ""
-            return "pass" if result.counts["pass"] else ""
+    def locate(self, finding: Finding, suspects: Collection[str]) -> str:
+        """See `Backend.locate`."""
+        self.heartbeat.write(Stage.BUILD)
+        with logged(Exception):
+            return self.backend.locate(finding, functools.partial(self._retry, finding), suspects)
+        return ""
 
-        heartbeat.write(Stage.BUILD)
-        return sites.of(finding, self.backend, self.device, retry)
+    def _retry(self, finding: Finding) -> str:
+        seen = finding.observed
+        assert seen.case is not None
+        trial = Trial.of(Drawn(finding.op, seen.case), [seen.sample])
+        ((_, result),) = BatchRunner(self.backend, self.device, self.tolerances, self.heartbeat).examine([trial])
+        if result.failures:
+            return "fail" if same_kind(result.failures[0].verdict.kind, finding.kind) else ""
+        return "pass" if result.counts["pass"] else ""
 
     def rewrites(self) -> set[Rewrite]:
         return set(self.backend.rewrites(self.device))
