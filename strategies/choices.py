@@ -57,6 +57,15 @@ class Lean:
     layouts: str = "any"  # or "mostly contiguous", "dense" (contiguous, but often unaligned) or "contiguous"
 
 
+@dataclass(slots=True)
+class Needs:
+    """What must surround a program for its pattern to be rewritten. It too changes only the odds."""
+
+    settings: tuple[str, ...] = ()
+    gradients: bool | None = None  # None if either will do
+    public_names: bool | None = None
+
+
 class Choices:
     """Answers the questions of one draw: from `given` if it can, else from `source`, else with the simplest answer."""
 
@@ -74,6 +83,7 @@ class Choices:
         self.made: dict[str, Choice] = {}
         self.parts: tuple[Case, ...] = ()  # for a program, each call as its rule drew it
         self.with_formulas: Case | None = None  # and the program before its formulas were worked out
+        self.needs = Needs()
 
     def one_of(self, pool: Sequence[T]) -> T:
         """An answer that is not remembered. Repeat an entry of `pool` to make it likelier."""

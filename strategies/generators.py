@@ -191,14 +191,15 @@ class Generator:
         return [name for name in floats if self.scope.differentiates(name)]
 
     def _with_gradients(self, case: Case, choices: Choices) -> Case:
-        names, percent = self._variables(case), self.with_gradients
+        names, needed = self._variables(case), choices.needs.gradients
+        percent = self.with_gradients if needed is None else 100 * needed
         if not names or "backward" in self.op or any(item.extent > 2**26 for item in case.inputs):
             return case
         wanted = choices.make("requires_grad", "option", (False, True), lambda: choices.chance(percent), bool)
         if not wanted:
             return case
         if len(names) > 1:
-            only = choices.option("gradient of", ["all", "all", *names])
+            only = choices.option("gradient of", ["all"] if needed else ["all", "all", *names])
             names = names if only == "all" else [only]
         if not _differentiable(case, names):
             names = [name for name in names if len(names) > 1 and _differentiable(case, [name])]

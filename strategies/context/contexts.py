@@ -27,7 +27,7 @@ _BREAKS = 4  # a graph break and a change each cost a build of their own
 _CHANGE = 4
 # Percent of programs with gradients.
 _MEMORY = 30
-_MASK = 20
+_MASK = 25
 _LATE_WRITES = 60
 _SWITCHED_OFF = "off"
 
@@ -43,7 +43,7 @@ class Contexts:
     def add(self, case: Case, choices: Choices) -> Case:
         questions, probe, kinds = Questions(choices, case), Probe(case), self._kinds
         if Kind.BACKWARD in kinds and case.requires_grad:
-            masked = masks.add(probe, questions, self._ops, choices.chance(_MASK))
+            masked = masks.add(probe, questions, self._ops, choices.chance(_MASK) and not choices.needs.gradients)
             probe = probe if masked is case else Probe(masked)
         context = probe.case.context
         if Kind.BACKWARD in kinds and case.requires_grad and not context.draws:
@@ -59,7 +59,8 @@ class Contexts:
         return replace(probe.case, context=context)
 
     def _weights(self, context: Context, probe: Probe, questions: Questions) -> Context:
-        inputs, wanted = probe.case.inputs, _chance(_MODULE, probe, questions)
+        inputs, needed = probe.case.inputs, settings.FREEZING in questions.choices.needs.settings
+        wanted = needed or _chance(_MODULE, probe, questions)
         if not questions.flag("in a module", wanted):
             return context
         eager, written = probe.plain.eager, probe.plain.written
@@ -75,7 +76,7 @@ class Contexts:
                 pool = ["parameter"]
             elif index in written or not item.dtype.is_floating_point:
                 pool = ["buffer"]
-            if role := questions.ask(f"{item.name} is a", pool, wanted and questions.choices.chance(80)):
+            if role := questions.ask(f"{item.name} is a", pool, needed or (wanted and questions.choices.chance(80))):
                 roles[role].append(index)
         if not any(roles.values()):
             questions.forget("in a module")
@@ -86,7 +87,8 @@ class Contexts:
         choices = questions.choices
         # Inductor's passes before autograd look for public names.
         wanted = choices.chance(_PUBLIC_NAMES) or (bool(choices.source) and settings.OPTIONAL[0] in context.settings)
-        spelled = python.spellings(probe, questions, wanted)
+        needed = choices.needs.public_names
+        spelled = python.spellings(probe, questions, wanted if needed is None else needed)
         context = replace(context, spellings=spelled, breaks=python.breaks(questions, choices.chance(_BREAKS)))
         if context.frozen:
             return context
@@ -117,7 +119,9 @@ class Contexts:
 def _settings(context: Context, probe: Probe, questions: Questions) -> tuple[str, ...]:
     choices, training = questions.choices, probe.case.requires_grad
     wanted: tuple[str, ...] = ()
-    if context.weights and not training and choices.chance(_FROZEN):
+    if (needed := choices.needs.settings) and (context.weights or settings.FREEZING not in needed):
+        wanted = needed
+    elif context.weights and not training and choices.chance(_FROZEN):
         wanted = settings.AUTOTUNED if _chance(_AUTOTUNED, probe, questions) else settings.FROZEN
     elif training and choices.chance(_MEMORY):
         wanted = choices.one_of((settings.LEAST_MEMORY, settings.LEAST_MEMORY, settings.LESS_MEMORY))

@@ -24,7 +24,8 @@ _OF_CHANGE = ("change in", "changed argument", "changed from", "changed holder",
 def spellings(probe: Probe, questions: Questions, wanted: bool) -> tuple[Spelling, ...]:
     found = []
     for place in questions.calls:
-        name, spelled = questions.about(place, "spelled as"), wanted and questions.choices.chance(_SPELLED)
+        name = questions.about(place, "spelled as")
+        spelled = wanted and (questions.choices.needs.public_names or questions.choices.chance(_SPELLED))
         pool = _ways(probe.case.calls[place]) if spelled or name in questions.choices.given else []
         for _ in range(_TRIES):
             if (way := questions.ask(name, pool, spelled)) is None:

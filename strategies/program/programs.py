@@ -31,6 +31,7 @@ _log = logging.getLogger(__name__)
 # How a program starts, each way as often as its weight. The last needs nothing of the operators or of `max_calls`.
 KINDS = (*["memory"] * 7, *["pattern"] * 7, "subgraph", "subgraph", *["calls"] * 4)
 _CHANGED = 80  # percent of patterns and subgraphs
+_NEEDS_MET = 80  # percent of patterns. The others get any context, as every program does
 _TRIES_PER_PATTERN = 12
 _WITH_FORMULAS = 60  # percent of dynamic programs
 _FROM_IDIOM = 65  # percent of the places where one could start
@@ -146,14 +147,17 @@ class Programs(Generator):
             growth, change = Growth(self.scope), choices.one_of(variations.KINDS)
             sketch = Sketch(growth, self._allowed, self.longest_pattern)
             square = changed and change in ("dim", "flag", "order", "sibling", "broadcast") and choices.chance(60)
+            writer = rewrites.Writer(sketch, choices, choices.one_of(kinds), square)
             try:
-                pattern(rewrites.Writer(sketch, choices, choices.one_of(kinds), square))
+                pattern(writer)
                 if changed:
                     variations.Variations(sketch, choices).change(change)
                 sketch.flush(least=0)
             except Rejected as error:
                 _log.debug("%s with another %s does not fit: %s", pattern.__name__, change, error)
             else:
+                if choices.chance(_NEEDS_MET):
+                    choices.needs = writer.needs
                 return growth
         return Growth(self.scope)
 

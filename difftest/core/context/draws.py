@@ -20,6 +20,10 @@ def positions(case: Case) -> list[int]:
 def given(case: Case, drawn: Sequence[torch.Tensor]) -> Case:
     """The static case with one more input for each random call, which now only copies that input."""
     calls, inputs = list(case.calls), list(case.inputs)
+    # Where only a part of a permutation is returned, nothing reads the rest, and it must not count as random.
+    for call in case.context.masking:
+        if calls[call].target == "aten.randperm.default":
+            calls[call] = replace(calls[call], target="aten.arange.default")
     for call, tensor in zip(case.context.draws, drawn, strict=True):
         calls[call] = Call("aten.clone.default", (InputRef(len(inputs)),))
         sizes, storage = tuple(tensor.shape), max(item.storage for item in inputs) + 1

@@ -42,8 +42,8 @@ _OPTIONAL = {
         normalization_pass remove_split_with_size_one_pass merge_getitem_cat_pass merge_stack_tahn_unbind_pass
         merge_splits_pass mutate_cat_pass split_cat_pass unbind_stack_pass split_cat_to_slices_pass
         unbind_cat_to_view_pass split_stack_to_cats_pass unbind_stack_to_slices_pass
-        move_reshape_out_of_split_stack_pass batch_linear batch_linear_lhs batch_layernorm batch_tanh batch_sigmoid
-        batch_relu
+        move_reshape_out_of_split_stack_pass einsum_to_pointwise_pass batch_linear batch_linear_lhs batch_layernorm
+        batch_tanh batch_sigmoid batch_relu
         """,
     ),
     **_passes(
@@ -59,8 +59,14 @@ SETTINGS = _FROZEN | _FOLDED | _AUTOTUNED | _OPTIONAL | _budget(0.0) | _budget(0
 
 # Only programs with equal settings share a build, so settings are drawn in a few sets. The reducer takes sets apart.
 FROZEN = (*_FROZEN, *_FOLDED)
+ONLY_FROZEN = tuple(_FROZEN)  # folding leaves oneDNN no bias to fuse
 AUTOTUNED = (*_FROZEN, *_AUTOTUNED)
+ONLY_AUTOTUNED = tuple(_AUTOTUNED)  # freezing hands products to oneDNN first
 OPTIONAL = tuple(_OPTIONAL)
+# Without the passes that run first, and would leave the later ones no split or unbind to rewrite.
+LATER_PASSES = tuple(
+    name for name in OPTIONAL if name not in ("merge_getitem_cat_pass", "split_cat_pass", "unbind_stack_pass")
+)
 LEAST_MEMORY = tuple(_budget(0.0))
 LESS_MEMORY = (*_budget(0.5), *_RECOMPUTING)
 

@@ -62,4 +62,14 @@ def spell(call: Call, arguments: list[str], public_names: Mapping[str, str]) -> 
         return f" {name} ".join(f"({text})" if text.startswith("-") or " " in text else text for text in arguments)
     if name.startswith("Tensor."):
         return f"{arguments[0]}.{name.removeprefix('Tensor.')}({', '.join(arguments[1:])})"
-    return f"{name}({', '.join(arguments)})"
+    return f"{name}({', '.join(_as_people_write(name, call, arguments))})"
+
+
+def _as_people_write(name: str, call: Call, arguments: list[str]) -> list[str]:
+    """Two functions take their arguments otherwise than ATen does, and Inductor's passes know only that way."""
+    if name == "torch.nn.functional.batch_norm" and call.target == "aten.batch_norm.default":
+        x, weight, bias, mean, variance, *rest, _ = arguments
+        return [x, mean, variance, weight, bias, *rest]
+    if name == "torch.einsum" and len(arguments) == 2 and arguments[1].startswith("["):
+        return [arguments[0], arguments[1][1:-1]]
+    return arguments

@@ -125,7 +125,7 @@ def test_each_kind_of_change_keeps_the_pattern_and_changes_it(change):
     changed = 0
     for seed in range(6):
         with contextlib.suppress(Rejected):
-            plain, case = written(rewrites.layer_norm, seed), written(rewrites.layer_norm, seed, change)
+            plain, case = written(rewrites.layers.layer_norm, seed), written(rewrites.layers.layer_norm, seed, change)
             assert (Counter(plain.ops) - Counter(case.ops)).total() <= 1 and len(case.calls) <= len(plain.calls) + 1
             changed += case != plain
     assert changed >= 3
@@ -251,7 +251,7 @@ def test_a_stale_read_is_cut_down_to_a_view_a_write_and_a_read():
 
 
 def test_a_careless_rewrite_is_met_and_cut_down(monkeypatch):
-    monkeypatch.setattr(rewrites, "PATTERNS", [rewrites.attention])
+    monkeypatch.setattr(rewrites, "PATTERNS", [rewrites.attention.attention])
     monkeypatch.setattr(variations, "KINDS", ["dim"])
     finding = reduced(Planted(careless_attention), generator("pattern"))
     case = finding.observed.case
