@@ -124,9 +124,13 @@ def named_arguments(call: Call) -> dict[str, Any]:
 
 
 def usual_arguments(name: str, named: Mapping[str, Any]) -> dict[str, Any]:
-    """What people mostly leave each of these options at, where it differs: its default, or the last dimension."""
+    """What people mostly leave each of these options at, where it differs: its default, or the last dimension.
+
+    Only a dimension that is reduced over has a usual value. People split and join along any.
+    """
     usual = {item.name: item.default for item in parameters(name) if item.name in _OPTIONS and not item.required}
-    usual = {"dim": -1} | usual if type(named.get("dim")) is int else usual
+    reduces = "softmax" in stem(name) or any(item.name == "keepdim" for item in parameters(name))
+    usual = {"dim": -1} | usual if reduces and type(named.get("dim")) is int else usual
     return {key: value for key, value in usual.items() if key in named and named[key] != value}
 
 

@@ -1,6 +1,7 @@
 """Short cuts for Dynamo and for Inductor's C++ code in a batch. Findings are always confirmed without them."""
 
 import contextlib
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
@@ -13,7 +14,7 @@ def joined() -> Iterator[None]:
     """Kernels that are generated in here are compiled together, when the first of them is called.
 
     Inductor runs the compiler once for each, and each run spends about a second on the same headers. The kernels'
-    text and the flags stay Inductor's own.
+    text and the flags that shape their code stay Inductor's own.
     """
     from torch._inductor import async_compile, codecache
 
@@ -59,6 +60,21 @@ def quick_indices() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _quick_link() -> Iterator[None]:
+    """A third of a small build goes to debug tables and to linking against torch, and neither changes the code."""
+    from torch._inductor import cpp_builder
+
+    run, flags = cpp_builder.run_compile_cmd, " -g0 -w" + (" -fuse-ld=gold" if shutil.which("ld.gold") else "")
+
+    def quicker(command: str, cwd: str) -> None:
+        # Not for the precompiled header, which plain builds share.
+        run(command + flags if ".main.so" in command else command, cwd)
+
+    with mock.patch.object(cpp_builder, "run_compile_cmd", quicker):
+        yield
+
+
 class _Unit:
     """Kernels that are compiled as one C++ translation unit, behind one entry point that picks among them."""
 
@@ -90,5 +106,7 @@ class _Unit:
             extra_parse_arg = f"static void dispatch(int64_t number, PyObject* given) {{{{ {' '.join(calls)} }}}}"
             call_entry_function = "dispatch(parse_arg<int64_t>(args, 0), PyTuple_GET_ITEM(args, 1)); Py_RETURN_NONE;"
 
-        made: Callable[[int, tuple[Any, ...]], None] = Joined.load_pybinding(["int64_t", "PyObject*"], "".join(sources))
+        made: Callable[[int, tuple[Any, ...]], None]
+        with _quick_link():
+            made = Joined.load_pybinding(["int64_t", "PyObject*"], "".join(sources))
         return made

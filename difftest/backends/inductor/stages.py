@@ -77,4 +77,4 @@ def _writes(case: Case) -> bool:
 
 # The graph passes cost half as much again as `aot_eager` and show its bugs too, so many programs skip the first.
 AOT_EAGER = Stage("aot_eager", _aot_eager, value_sets=3, promoted=0.6, suits=_writes)
-GRAPH_PASSES = Stage("graph passes", _graph_passes, value_sets=4, promoted=0.16)
+GRAPH_PASSES = Stage("graph passes", _graph_passes, value_sets=4, promoted=0.15)

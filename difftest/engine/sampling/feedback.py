@@ -13,7 +13,7 @@ from difftest.engine.sampling.sampler import CaseKey, Mode
 _VARIED = 0.2  # the share of programs that are a kept one with something changed
 # Tasks grow with the campaign, up to this many times their first size. Short ones find something soon, and long
 # ones fill the batches that code generation needs.
-_GROWTH, _DRAWN_PER_TASK = 3, 4
+_GROWTH, _DRAWN_PER_TASK = 6, 3
 
 
 @dataclass

@@ -40,8 +40,9 @@ _DYNAMIC_ALONE_EVERY = 16
 # In a campaign that runs for a time, another program finds more than further values through the same one would.
 _PROGRAM_VALUE_SETS = 10
 _VARIED = ("option", "number", "dtype", "context")  # the kinds of choice that list their answers
-_NEIGHBOURS = 288  # as many programs as the largest task has
-_REMEMBERED = 512  # draws, since a task asks for each of its cases two or three times
+_NEIGHBOURS = 576  # as many programs as the largest task has
+_ALONE_PROMOTED = 0.25
+_REMEMBERED = 2048  # draws, since a task asks for each of its cases two or three times
 # An element in the wrong place shows on any distinct values. Only masks and indices need more than one set.
 _EXACT_VALUE_SETS = 3
 
@@ -226,8 +227,11 @@ class Sampler:
         # A whole build has a large fixed cost, so neighbours that need a build of their own kind go together.
         usual = not case.requires_grad and case.context.of_build == PLAIN.of_build
         lot = case_key.index if usual else (case_key.index // _NEIGHBOURS, case.requires_grad, case.context.of_build)
+        # Graph breaks and guards are Dynamo's, and each such program would pay that cost alone.
+        odds = _ALONE_PROMOTED if case.context.alone else 1.0
         for place, stage in enumerate(self._stages):
-            if stage.suits(case) and random.Random(f"{self._seed} {lot} {stage.name}").random() >= stage.promoted:
+            roll = random.Random(f"{self._seed} {lot} {stage.name}").random()
+            if stage.suits(case) and roll >= stage.promoted * odds:
                 return place
         return None
 
