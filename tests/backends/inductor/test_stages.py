@@ -1,5 +1,7 @@
 """Builds that stop before code generation, what they reach, and the site of a fault that is planted in Inductor."""
 
+import uuid
+
 import pytest
 import torch
 
@@ -137,3 +139,45 @@ def test_the_site_of_a_wrong_lowering_is_not_its_neighbour(monkeypatch):
     assert result.reached == {Rewrite(LOWERINGS, "exp"), Rewrite(LOWERINGS, "cos")}
     finding = investigation.draft("compiled", result.failures[0]).with_analysis(blame="Inductor")
     assert Executor(Compiled(), CPU, Tolerances()).site(finding) == "the lowering of cos"
+
+
+def located(case, suspects=()):
+    (failure,) = results([case], GRAPH_PASSES)[0].failures
+    return Executor(Compiled(), CPU, Tolerances()).locate(investigation.draft("compiled", failure), suspects)
+
+
+def test_a_program_that_is_not_reduced_is_placed_at_its_pattern(no_code, bad_pattern):
+    assert located(THERE_AND_BACK) == "the pattern joint_graph.pointless_permute_pair"
+
+
+@pytest.mark.parametrize(
+    ("call", "given"),
+    [(("softmax.int", 0), ", given softmax's dim"), (("softmax.int", -1), ""), (("unsqueeze.default", 0), "")],
+)
+def test_a_patterns_site_names_the_unusual_arguments(no_code, bad_pattern, call, given):
+    case = chain(("exp.default",), ("permute.default", (1, 0)), ("permute.default", (1, 0)), call)
+    assert located(case) == f"the pattern joint_graph.pointless_permute_pair{given}"
+
+
+def test_a_pass_does_not_explain_a_gross_failure_that_is_not_reduced(no_code, monkeypatch):
+    from torch._inductor.fx_passes import post_grad
+
+    def sine_for_cosine(graph):
+        for node in graph.find_nodes(op="call_function", target=aten.cos.default):
+            node.target = aten.sin.default
+
+    monkeypatch.setattr(post_grad, "remove_assert_ops", sine_for_cosine)
+    assert located(RESHAPED, ["the pass remove_assert_ops"]) == ""
+
+
+def test_only_a_batchs_own_library_is_built_without_debug_tables(monkeypatch):
+    from torch._inductor import cpp_builder
+
+    commands, run = [], cpp_builder.run_compile_cmd
+    monkeypatch.setattr(cpp_builder, "run_compile_cmd", lambda line, cwd: (commands.append(line), run(line, cwd)))
+    # A number that no cache has met, so that the compiler runs.
+    case = chain(("mul.Tensor", 1 + uuid.uuid4().int % 10**9 / 10**9), ("cos.default",))
+    for alone in (False, True):
+        commands.clear()
+        assert results([case], alone=alone)[0].last.status == "pass"
+        assert sum("-g0" in line for line in commands) == (not alone) and commands

@@ -20,11 +20,13 @@ from difftest.core.tolerances import Tolerances
 from difftest.core.traits import Traits
 from difftest.engine.campaign import planning
 from difftest.engine.campaign.loop import Campaign
+from difftest.engine.campaign.tasks import ExplorePrograms
 from difftest.engine.sampling.feedback import ProgramSchedule
 from difftest.engine.sampling.sampler import CaseKey, Mode, Sampler
 from difftest.engine.sampling.schedule import Schedule
 from difftest.engine.storage import report_file
 from difftest.engine.storage.settings import Settings
+from difftest.engine.workers.client import ExecutorClient
 from difftest.engine.workers.executor import Executor
 from difftest.engine.workers.pools import Inline
 from difftest.engine.workers.sandbox import InProcess
@@ -180,3 +182,17 @@ def test_which_runs_have_programs(given, singles, with_programs):
 def test_a_run_of_chosen_operators_must_say_how_long_its_programs_may_be():
     with pytest.raises(UsageError, match="needs a --max-calls of 2"):
         options.settings({"op": ["cos"], "min-calls": 2})
+
+
+def test_a_failure_that_a_finding_explains_needs_no_whole_build(programs):
+    backend = TwoStages(wrong=["early", "whole"])
+    (finding,) = campaign_on(backend, programs).new
+    executor = Executor(backend, torch.device("cpu"), Tolerances(), lambda op: programs)
+    client = ExecutorClient(InProcess(lambda: {backend.name: executor}), backend.name)
+
+    def failed_early(candidates):
+        task = ExplorePrograms(backend.name, ProgramSchedule(1, FIRST_TASK).take(), candidates=candidates)
+        task.perform(client)
+        return sum(task.stages[index] == "early" for index, result in task.results.items() if result.failures)
+
+    assert failed_early([(finding, finding.fingerprint)]) > 0 == failed_early([])
