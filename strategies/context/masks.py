@@ -1,4 +1,4 @@
-"""Multiplies one of a program's results by random numbers, or picks its rows by them, which its backward must then share."""
+"""Masks one of a program's results, or picks its rows, by random numbers that its backward must then share."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace

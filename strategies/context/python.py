@@ -15,6 +15,7 @@ from difftest.strategies.context.questions import Questions
 from difftest.strategies.program.patterns import kind_of
 
 _SPELLED = 85  # percent of the calls of a program that has public names at all
+_KEYWORDS_IN_PATTERNS = 20  # percent of the patterns that need public names
 _TRIES = 4  # to find a spelling, or a change, that eager takes
 _MOST_OTHERS = 6
 _CHANGE = "a change"
@@ -22,11 +23,14 @@ _OF_CHANGE = ("change in", "changed argument", "changed from", "changed holder",
 
 
 def spellings(probe: Probe, questions: Questions, wanted: bool) -> tuple[Spelling, ...]:
-    found = []
+    found, needed = [], bool(questions.choices.needs.public_names)
+    # Several passes raise an error on keywords, which would hide what they do to the numbers.
+    positional = needed and not questions.choices.chance(_KEYWORDS_IN_PATTERNS)
     for place in questions.calls:
         name = questions.about(place, "spelled as")
-        spelled = wanted and (questions.choices.needs.public_names or questions.choices.chance(_SPELLED))
+        spelled = wanted and (needed or questions.choices.chance(_SPELLED))
         pool = _ways(probe.case.calls[place]) if spelled or name in questions.choices.given else []
+        pool = [way for way in pool if not (positional and way[1])]
         for _ in range(_TRIES):
             if (way := questions.ask(name, pool, spelled)) is None:
                 break

@@ -84,7 +84,9 @@ def _applying(apply: Callable[..., None], seen: Seen, without: Collection[Rewrit
         # A pattern's other forms would take its place, and make the same mistake.
         if (rewrite := _pattern(entry)) and any(_family(rewrite) == _family(other) for other in without):
             return
-        case = next((case for case in map(case_of, [node, *match.nodes]) if case is not None), None)
+        # Nodes that an earlier pass made may have no stack, and then what they read says whose they are.
+        near = [node, *match.nodes, *(read for matched in match.nodes for read in matched.all_input_nodes)]
+        case = next((case for case in map(case_of, near) if case is not None), None)
         before = _surroundings(graph, node)
         apply(entry, match, graph, node)
         # Many handlers look at a match and then leave it as it is.

@@ -79,14 +79,15 @@ def regrouped_features(w: Writer) -> Term:
     if form == "with others":
         return w.call("cat", _among_others(w, pieces, rows, length), 1)
     if form == "reshaped":
-        pieces = [piece.reshape([piece.size(0), 1, -1]) for piece in pieces]
+        deeper = w.chance(25)
+        pieces = [piece.reshape([piece.size(0), 1, -1] if deeper else [-1, piece.size(1)]) for piece in pieces]
     return _read(w, w.call("stack", pieces, w.pick(1, 1, 0)))
 
 
 @pattern(2)
 def regrouped_rows(w: Writer) -> Term:
     """The same for an `unbind`."""
-    w.under(settings.LATER_PASSES, public_names=True)
+    w.under(settings.OPTIONAL if w.chance(30) else settings.LATER_PASSES, public_names=True)
     sizes, dim = w.sizes(3), w.pick(0, 1)
     sizes[dim] = min(sizes[dim], 4)
     whole = w.input(*sizes).unbind(dim)
@@ -114,11 +115,41 @@ def regrouped_after_autograd(w: Writer) -> Term:
 
 
 @pattern(2)
+def split_further(w: Writer) -> Term:
+    """Pieces that are split again, or that lose their dimension of one."""
+    w.under(settings.OPTIONAL, public_names=True)
+    rows, length = w.sizes(2)
+    if w.chance(50):
+        count = w.pick(2, 3)
+        split = w.input(rows, count, length).split(1, 1)
+        pieces = [split[index].squeeze(1) for index in range(count)]
+        return pieces[0] * pieces[1] if count == 2 else pieces[0] * pieces[1] + pieces[2]
+    halves = w.input(rows, 4 * length).split(2 * length, 1)
+    quarters = halves[1].split(length, 1)
+    return w.call("cat", [quarters[1].neg(), halves[0], quarters[0]], 1)
+
+
+@pattern(2)
+def parallel_branches(w: Writer) -> Term:
+    """The same steps on each of several tensors. A pass makes one call of five or more."""
+    step = w.pick("affine", "affine", "affine", "relu", "tanh", "sigmoid", "linear")
+    w.under(settings.OPTIONAL, public_names=step != "affine")
+    rows, length, columns = w.sizes(3)
+
+    def branch(x: Term) -> Term:
+        if step == "linear":
+            return x.linear(w.input(columns, length), w.input(columns))
+        return x * w.input(rows, length) + w.input(rows, length) if step == "affine" else w.call(step, x)
+
+    return _read(w, w.call(w.pick("stack", "cat"), [branch(w.input(rows, length)) for _ in range(5)], w.pick(0, 1)))
+
+
+@pattern(2)
 def needless_steps(w: Writer) -> Term:
     """A split into one piece, and methods that a pass turns into functions."""
     w.under(settings.OPTIONAL, public_names=True)
     x, length = w.rows()
-    y = x.split(length, -1)[0] if w.chance(40) else x.detach()
+    y = x.split(length, -1)[0] if w.chance(30) else x.detach()
     return w.either(lambda: y * x, lambda: y.clamp(-0.5, 1.0), lambda: y.reshape([-1]).neg())
 
 

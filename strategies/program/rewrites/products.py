@@ -81,7 +81,7 @@ def weighted_features(w: Writer) -> Term:
     return w.call("einsum", "bni,bnio->bno", operands) + w.input(features, columns)
 
 
-@pattern(2)
+@pattern(3)
 def frozen_linear(w: Writer) -> Term:
     """Inductor packs a constant weight for oneDNN, and then fuses what follows. In float32 it mostly leaves it."""
     w.under(w.pick(settings.ONLY_FROZEN, settings.ONLY_FROZEN, settings.FROZEN))
@@ -114,7 +114,7 @@ def weights_in_bytes(w: Writer) -> list[Term]:
     """One layer, or three that read one input, with int8 weights and a scale for each column."""
     w.prefer(torch.bfloat16)
     batch, rows, length, columns = w.sizes(4)
-    length = length if w.chance(10) else w.pick(16, 32)  # as models have it, and as the kernel for bytes expects
+    length = length if w.chance(5) else w.pick(16, 32)  # as models have it, and as the kernel for bytes expects
     count, in_rows = w.pick(1, 3), w.chance(50)
     if count > 1:
         w.under(settings.FROZEN)

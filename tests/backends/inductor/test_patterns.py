@@ -87,6 +87,8 @@ def row(pattern, names, stage=GRAPH_PASSES, quick=True):
         row(joins.regrouped_features, "move_reshape_out_of_split_stack"),
         row(joins.regrouped_rows, "unbind_cat_to_view unbind_stack_to_slices"),
         row(joins.regrouped_after_autograd, "merge_select_cat_aten merge_split_cat_aten move_view_after_cat"),
+        row(joins.split_further, "merge_splits merge_split_squeeze"),
+        row(joins.parallel_branches, "merge_unbind_stack_aten"),
         row(joins.needless_steps, "remove_split_with_size_one normalize_detach_default"),
     ],
 )
