@@ -5,6 +5,7 @@ is worth a whole build: their graphs may rely on layouts that only generated cod
 """
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -65,16 +66,27 @@ def _after_autograd(module: torch.fx.GraphModule, inputs: Any, is_inference: boo
         fake_mode = compile_fx.fake_tensor_prop(module, inputs)
     with V.set_fake_mode(fake_mode):
         compile_fx._recursive_post_grad_passes(module, is_inference=is_inference)
+    _read_written_lists(module.graph)
     module.recompile()
     return make_boxed_func(module.forward)
 
 
-def _writes(case: Case) -> bool:
-    """AOTAutograd's own bugs are nearly all in how it takes writes out of a graph and puts them back."""
+def _read_written_lists(graph: torch.fx.Graph) -> None:
+    """Inductor's in-place foreach operators return their list, and ATen's return nothing."""
+    for node in graph.nodes:
+        name = node.target.name() if isinstance(node.target, torch._ops.OpOverload) else ""
+        if re.match(r"aten::_foreach_\w+_\b", name):
+            for item in list(node.users):
+                item.replace_all_uses_with(node.args[0][item.args[1]])
+                graph.erase_node(item)
+
+
+def _tests_tracing(case: Case) -> bool:
+    """Graph breaks and guards are Dynamo's. AOTAutograd's bugs are nearly all in how it takes writes out of a graph."""
     known = filter(operators.exists, case.ops)
-    return any(parameter.written for op in known for parameter in operators.parameters(op))
+    return case.context.alone or any(parameter.written for op in known for parameter in operators.parameters(op))
 
 
 # The graph passes cost half as much again as `aot_eager` and show its bugs too, so many programs skip the first.
-AOT_EAGER = Stage("aot_eager", _aot_eager, value_sets=3, promoted=0.6, suits=_writes)
-GRAPH_PASSES = Stage("graph passes", _graph_passes, value_sets=4, promoted=0.15)
+AOT_EAGER = Stage("aot_eager", _aot_eager, value_sets=3, promoted=0.6, suits=_tests_tracing)
+GRAPH_PASSES = Stage("graph passes", _graph_passes, value_sets=4, promoted=0.13)

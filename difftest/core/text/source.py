@@ -17,6 +17,7 @@ from difftest.core.text import literals
 from difftest.core.transform import MODES, Transform
 from difftest.core.user_code.loading import NotImportable
 
+_HOPS = 4
 # Says how a call is written, given its arguments as text.
 Speller = Callable[[Call, list[str]], str]
 # Names that a reproducer uses for itself, or that would hide a builtin.
@@ -151,7 +152,10 @@ def suspect(error: BaseException) -> int | None:
     # A pass that raises is far from the user's code, but the node that it was working on remembers that.
     frames = traceback.walk_tb(getattr(error, "inner_exception", error).__traceback__)
     for frame in (frame for frame, _ in frames if frame.f_code.co_name in ("apply", "run_node")):
-        stacks += [node.stack_trace or "" for node in frame.f_locals.values() if isinstance(node, torch.fx.Node)]
+        nodes = [node for node in frame.f_locals.values() if isinstance(node, torch.fx.Node)]
+        for _ in range(_HOPS):  # a node that a pass has made has no stack, but its neighbours do
+            stacks += [node.stack_trace or "" for node in nodes]
+            nodes = list({near: None for node in nodes for near in (*node.all_input_nodes, *node.users)})
     return next((found for found in map(case_in, stacks) if found is not None), None)
 
 

@@ -105,7 +105,8 @@ class ExplorePrograms(Explore):
         indices, others = [index for index, key in enumerate(self.settled) if key.stage == stage], []
         with client.stopping_at(stage):
             for place, result in client.examine([self.settled[index] for index in indices]):
-                if result.failures or result.deferred or result.counts["unsupported"]:
+                further = result.deferred or self.settled[indices[place]].promoted
+                if result.failures or further or result.counts["unsupported"]:
                     others.append((indices[place], result))
                 else:
                     self.results[indices[place]], self.stages[indices[place]] = result, name

@@ -41,7 +41,8 @@ _DYNAMIC_ALONE_EVERY = 16
 _PROGRAM_VALUE_SETS = 10
 _VARIED = ("option", "number", "dtype", "context")  # the kinds of choice that list their answers
 _NEIGHBOURS = 576  # as many programs as the largest task has
-_ALONE_PROMOTED = 0.25
+# Programs that cost more to build whole go on to a later stage less often, by these factors.
+_ALONE_PROMOTED, _TRAINING_PROMOTED = 0.25, 0.6
 _REMEMBERED = 2048  # draws, since a task asks for each of its cases two or three times
 # An element in the wrong place shows on any distinct values. Only masks and indices need more than one set.
 _EXACT_VALUE_SETS = 3
@@ -67,6 +68,7 @@ class CaseKey:
     suspect: Recipe | None = None  # values on which screening saw it go wrong
     parent: "CaseKey | None" = None  # the settled key of the program that it varies
     stage: int | None = None  # which of the backend's stages is enough for it, unless it fails there
+    promoted: bool = False  # whether it is built whole even if it passes there
 
     @property
     def unsettled(self) -> bool:
@@ -217,23 +219,24 @@ class Sampler:
     def _choose_program(self, case_key: CaseKey, draws: Iterator[tuple[int, Drawn]]) -> CaseKey:
         """The first draw that no finding explains. Drawing six would cost as much as a build that stops early."""
         for attempt, drawn in itertools.islice(draws, _CANDIDATES):
-            case_key = replace(case_key, attempt=attempt, stage=self._stage(case_key, drawn.case))
+            case_key = self._staged(replace(case_key, attempt=attempt), drawn.case)
             if not self.stale(drawn):
                 break
         return case_key
 
-    def _stage(self, case_key: CaseKey, case: Case) -> int | None:
-        """The cheapest stage that suits a program. A share goes further, and needs no earlier stage then."""
+    def _staged(self, case_key: CaseKey, case: Case) -> CaseKey:
+        """The key with the cheapest stage that suits its program. A share goes further, and skips the earlier ones."""
         # A whole build has a large fixed cost, so neighbours that need a build of their own kind go together.
         usual = not case.requires_grad and case.context.of_build == PLAIN.of_build
         lot = case_key.index if usual else (case_key.index // _NEIGHBOURS, case.requires_grad, case.context.of_build)
-        # Graph breaks and guards are Dynamo's, and each such program would pay that cost alone.
-        odds = _ALONE_PROMOTED if case.context.alone else 1.0
+        odds = _ALONE_PROMOTED if case.context.alone else _TRAINING_PROMOTED if case.requires_grad else 1.0
         for place, stage in enumerate(self._stages):
             roll = random.Random(f"{self._seed} {lot} {stage.name}").random()
             if stage.suits(case) and roll >= stage.promoted * odds:
-                return place
-        return None
+                return replace(case_key, stage=place, promoted=False)
+        # Optional passes often raise, and the program at fault is found far sooner where no code is generated.
+        risky = bool(self._stages and case.context.settings)
+        return replace(case_key, stage=len(self._stages) - 1 if risky else None, promoted=risky)
 
     def _screen(self, case_key: CaseKey, draws: Iterator[tuple[int, Drawn]]) -> CaseKey | None:
         """A draw that screening sees go wrong: of several, the one that users are likeliest to meet."""

@@ -21,6 +21,8 @@ from difftest.strategies.generators import Drawn
 _log = logging.getLogger(__name__)
 # No one finding may hold up the rest for longer than about this.
 _SECONDS = 90.0
+# Each candidate for a program's error costs a build, and the error's text already tells it from others.
+_SECONDS_FOR_AN_ERROR = 25.0
 # While a hang is reduced, a run that takes this long is taken to hang. The result is confirmed in full.
 _HANG_SECONDS = 1.0
 
@@ -103,7 +105,8 @@ def _shortest_first(client: ExecutorClient, failure: Failure) -> list[Drawn]:
 def reduce(client: ExecutorClient, lead: Lead, isolated: bool = False) -> Finding:
     """Whatever has been learnt when time runs out is kept. `isolated` says that `isolate` has run on the lead."""
     finding = lead.finding
-    reducer = Reducer(client, lead.failure, time.monotonic() + _SECONDS, finding.observed.warmed)
+    seconds = _SECONDS_FOR_AN_ERROR if finding.kind == "error" and len(lead.failure.ops) > 1 else _SECONDS
+    reducer = Reducer(client, lead.failure, time.monotonic() + seconds, finding.observed.warmed)
     patience = _HANG_SECONDS if finding.kind == "hang" else math.inf
     try:
         stage = _stage_showing(reducer)

@@ -1,6 +1,7 @@
 """Builds that stop before code generation, what they reach, and the site of a fault that is planted in Inductor."""
 
 import uuid
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from difftest.backends import Compiled, Job
 from difftest.backends.inductor import rewrites, stages
 from difftest.backends.inductor.rewrites import LOWERINGS, PATTERNS
 from difftest.core.case import PROGRAMS, Call, Case, InputRef, ResultRef, Step
+from difftest.core.context.data import Context
 from difftest.core.finding import Sample
 from difftest.core.runtime import tensors
 from difftest.core.summary import Rewrite
@@ -92,7 +94,14 @@ def test_a_pattern_that_needs_generated_code_is_deferred(no_code):
     ]
 
 
-def test_only_programs_that_write_stop_at_aot_eager():
+def test_a_write_to_a_list_runs_without_generated_code(no_code):
+    written = Call("aten._foreach_add_.Scalar", ((InputRef(0),), 2))
+    case = Case((written, Call("aten.roll.default", (InputRef(0), (1,)))), RESHAPED.steps)
+    assert results([case], GRAPH_PASSES)[0].last.status == "pass"
+
+
+def test_only_programs_that_write_or_break_the_graph_stop_at_aot_eager():
+    assert stages.AOT_EAGER.suits(replace(RESHAPED, context=Context(breaks=(0,))))
     assert stages.AOT_EAGER.suits(chain(("exp.default",), ("cos_.default",)))
     assert not stages.AOT_EAGER.suits(RESHAPED)
     assert not Compiled(backend="aot_eager").stages() and not Compiled(dynamic=True).stages()
