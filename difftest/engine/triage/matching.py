@@ -20,6 +20,7 @@ _OTHER_WORDS, _FEWEST_WORDS = 2, 8
 _NARROW = {"float16", "bfloat16"}
 _NUMBERED = re.compile(r"^(the pattern \S+)_\d+\b")
 _EMPTY = ("an empty input",)
+_EDGES, _NOT_FINITE = ("a NaN", "an infinity", *_EMPTY), ("a NaN or infinity", *_EMPTY)
 
 
 def repeats(kept: Finding, other: Finding) -> bool:
@@ -64,7 +65,14 @@ def in_shared_code(kept: Finding, other: Finding) -> bool:
         return False
     if "error" in (kept.kind, other.kind):
         return kept.kind == other.kind and _same_words(kept, other)
-    if not _as_bad(kept, other) or _needs(kept) != _needs(other) or _context(kept) != _context(other):
+    if _context(kept) != _context(other):
+        return False
+    # A stale graph goes wrong in whatever way its calls and the right ones differ.
+    if at_one_site and _changes_between_calls(kept):
+        return True
+    # An infinity is one step from a NaN.
+    among = _NOT_FINITE if at_one_site and kept.kind == other.kind == "nonfinite" else _EDGES
+    if not _as_bad(kept, other) or _needs(kept, among) != _needs(other, among):
         return False
     if kept.standing.known and not kept.fingerprint.holds(other.observed.features):
         return False
@@ -79,6 +87,11 @@ def one_site(ours: str, theirs: str) -> bool:
 def _context(finding: Finding) -> set[str]:
     """The settings and the like without which its case passes."""
     return {name for name in finding.observed.features if name.startswith(FEATURE_PREFIX)}
+
+
+def _changes_between_calls(finding: Finding) -> bool:
+    case = finding.observed.case
+    return case is not None and case.context.change is not None
 
 
 def _both_learnt(a: Finding, b: Finding) -> bool:
@@ -166,7 +179,7 @@ def _same_words(a: Finding, b: Finding) -> bool:
     return not differing or (differing <= _OTHER_WORDS and min(len(ours), len(theirs)) >= _FEWEST_WORDS)
 
 
-def _needs(finding: Finding, among: Sequence[str] = ("a NaN", "an infinity", *_EMPTY)) -> tuple[object, ...]:
+def _needs(finding: Finding, among: Sequence[str]) -> tuple[object, ...]:
     """What reducing would have taken away if it could."""
     found = finding.observed.features
     group = next((name for name in ("float8", "float", "complex") if name in str(found["dtype"])), "exact")

@@ -1,9 +1,12 @@
 """Which findings are one cause, and which must stay apart."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from difftest.core import triggers
+from difftest.core.context.data import Change, Context
 from difftest.core.finding import Analysis, Finding, Observation, Sample
 from difftest.core.summary import Summary
 from difftest.core.triggers import Trigger
@@ -121,3 +124,24 @@ def test_joined_triggers_are_the_most_that_both_say():
 def test_a_dtype_argument_is_not_worded_as_the_inputs_dtype():
     both = (BYTES, Trigger("argument dtype", "not in", ("int8",)))
     assert triggers.describe(both) == "int8 only; the dtype argument other than int8"
+
+
+def test_at_one_site_a_nan_and_an_infinity_that_are_lost_are_one_finding():
+    def losing(op, value, site="the pattern clamp"):
+        return finding(f"aten.{op}.default", (torch.tensor([value]),), kind="nonfinite", site=site)
+
+    assert len(settled(losing("relu6", torch.nan), losing("hardtanh", torch.inf))) == 1
+    assert len(settled(losing("relu6", torch.nan), losing("hardtanh", 1.0))) == 2
+    assert len(settled(losing("relu6", torch.nan), losing("hardtanh", torch.inf, "the pattern other"))) == 2
+
+
+def test_one_missing_guard_is_one_finding_however_it_shows():
+    def stale(op, x, kind, holder="a global"):
+        found = finding(f"aten.{op}.default", (x,), kind=kind, blame="Dynamo", site="a guard that is missing")
+        context = Context(change=Change(0, None, holder, ("aten.abs.default",)))
+        case, seen = replace(found.observed.case, context=context), found.observed.features | context.features()
+        return found.with_observed(case=case, features=seen)
+
+    known = stale("neg", torch.ones(2), "value").with_standing(known=True)
+    assert settled(stale("sum", ONE, "shape"), known=[known]) == []
+    assert len(settled(stale("sum", ONE, "shape", "a method"), known=[known])) == 1
