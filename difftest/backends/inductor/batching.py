@@ -106,7 +106,6 @@ class _Unit:
             extra_parse_arg = f"static void dispatch(int64_t number, PyObject* given) {{{{ {' '.join(calls)} }}}}"
             call_entry_function = "dispatch(parse_arg<int64_t>(args, 0), PyTuple_GET_ITEM(args, 1)); Py_RETURN_NONE;"
 
-        made: Callable[[int, tuple[Any, ...]], None]
         with _quick_link():
-            made = Joined.load_pybinding(["int64_t", "PyObject*"], "".join(sources))
+            made: Callable[..., None] = Joined.load_pybinding(["int64_t", "PyObject*"], "".join(sources))
         return made

@@ -30,6 +30,7 @@ _TABLES = ("pre_grad", "split_cat", "replace_random", "joint_graph", "freezing_p
 _ONLY_ON_GPUS = (
     "b2b_gemm.",
     "pad_mm.",
+    "joint_graph.bmm_to_mm",
     "joint_graph.fix_iota_device",
     "misc_patterns.e8m0",
     "post_grad._fuse_addcdiv_to_fma",
