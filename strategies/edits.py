@@ -11,7 +11,7 @@ import torch
 
 from difftest.core import dtypes
 from difftest.core.text import literals
-from difftest.semantics.operators import STAND_IN
+from difftest.semantics.operators import STAND_IN, WRITING_STAND_IN, writes
 from difftest.strategies.choices import Choice
 from difftest.strategies.program import wiring
 from difftest.strategies.tensor import layouts
@@ -137,7 +137,8 @@ def stand_ins(choices: Mapping[str, Choice]) -> Iterator[Edit]:
         if node.op != STAND_IN and result is not None:
             own = {"self sizes": result.sizes, "main dtype": result.dtype, "self layout": layouts.recorded(result)}
             named = {wiring.choice_name(node.number, name): value for name, value in own.items()}
-            yield {"wiring": wiring.standing_in(nodes, index), **named}
+            for op in (STAND_IN, WRITING_STAND_IN) if writes(node.op) else (STAND_IN,):
+                yield {"wiring": wiring.standing_in(nodes, index, op), **named}
 
 
 def _smaller_shapes(shape: tuple[int, ...], low: int) -> Iterator[tuple[int, ...]]:

@@ -22,6 +22,8 @@ from difftest.semantics.own_operators import OWN_OPERATORS
 Callee = Callable[..., Any]
 # The reducer puts this in place of a call that only has to be there, so that one cause reduces to one program.
 STAND_IN = "aten.neg.default"
+# Likewise for a call that only has to write. In a program's stem it stands for any write.
+WRITING_STAND_IN, ANY_WRITE = "aten.neg_.default", "write"
 # Arguments that change what a call means, and that code which looks only at the operator overlooks.
 _OPTIONS = ("alpha", "beta", "approximate", "correction", "step", "rounding_mode", "accumulate")
 
@@ -67,7 +69,12 @@ def joint_stem(ops: Sequence[str]) -> str:
     """The stem of a single call, or for a program the stems of the calls that matter, as `add+mm+program`."""
     if len(ops) == 1:
         return stem(ops[0])
-    return "+".join([*sorted({stem(op) for op in ops if op != STAND_IN} or {stem(STAND_IN)}), "program"])
+    stems = {ANY_WRITE if op == WRITING_STAND_IN else stem(op) for op in ops if op != STAND_IN}
+    return "+".join([*sorted(stems or {stem(STAND_IN)}), "program"])
+
+
+def writes(name: str) -> bool:
+    return exists(name) and any(parameter.written for parameter in parameters(name))
 
 
 @functools.cache

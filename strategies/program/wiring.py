@@ -149,10 +149,11 @@ def plainer(wiring: Wiring) -> Iterator[Wiring]:
         yield from ((*wiring[:index], changed, *wiring[index + 1 :]) for changed in changes)
 
 
-def standing_in(wiring: Wiring, index: int) -> Wiring:
-    """The wiring with one call replaced by the stand-in operator."""
+def standing_in(wiring: Wiring, index: int, op: str = STAND_IN) -> Wiring:
+    """The wiring with one call replaced by a stand-in operator. One that writes keeps the call's target."""
     node = wiring[index]
-    changed = Node(node.number, STAND_IN, tuple(("self", link) for _, link in node.links[:1]), node.shown)
+    links = [link for operand, link in node.links if op == STAND_IN or operand == "self"]
+    changed = Node(node.number, op, tuple(("self", link) for link in links[:1]), node.shown)
     return (*wiring[:index], changed, *wiring[index + 1 :])
 
 

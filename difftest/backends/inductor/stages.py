@@ -83,8 +83,7 @@ def _read_written_lists(graph: torch.fx.Graph) -> None:
 
 def _tests_tracing(case: Case) -> bool:
     """Graph breaks and guards are Dynamo's. AOTAutograd's bugs are nearly all in how it takes writes out of a graph."""
-    known = filter(operators.exists, case.ops)
-    return case.context.alone or any(parameter.written for op in known for parameter in operators.parameters(op))
+    return case.context.alone or any(map(operators.writes, case.ops))
 
 
 # The graph passes cost half as much again as `aot_eager` and show its bugs too, so many programs skip the first.

@@ -81,8 +81,8 @@ class Exposure:
             records = self._meeting(last, settled)
             # Forms of an operator share its arithmetic, but what goes wrong in writing needs a call that writes.
             seen_on = filter(operators.exists, (*finding.observed.ops, *finding.standing.also))
-            if finding.kind in _OF_WRITING and all(map(_writes, seen_on)):
-                records = [record for record in records if _writes(record.op)]
+            if finding.kind in _OF_WRITING and all(map(operators.writes, seen_on)):
+                records = [record for record in records if operators.writes(record.op)]
             return _Match(records, needs)
         if stems == [_STAND_IN]:  # any call goes wrong in its context
             kins = dict.fromkeys(kin(operators.stem(op)) for op in self._corpus.operators)
@@ -98,12 +98,9 @@ class Exposure:
 
     def _records(self, stem: str) -> list[tuple[Record, Features]]:
         """The records of every form of an operator, with their features."""
-        ops = (op for op in self._corpus.operators if kin(operators.stem(op)) == stem and operators.exists(op))
+        ops = [op for op in self._corpus.operators if kin(operators.stem(op)) == stem and operators.exists(op)]
+        ops = [*filter(operators.writes, self._corpus.operators)] if stem == operators.ANY_WRITE else ops
         return [(r, features.of_signature(as_recorded(r, op))) for op in ops for r in self._corpus.records(op)]
-
-
-def _writes(op: str) -> bool:
-    return any(parameter.written for parameter in operators.parameters(op))
 
 
 def _recorded(feature: str) -> bool:

@@ -14,7 +14,7 @@ from difftest.engine.execution.trials import Failure, Result, Trial
 from difftest.engine.reduce import carrying
 from difftest.engine.workers.client import ExecutorClient
 from difftest.engine.workers.executor import Executor
-from difftest.semantics.operators import STAND_IN
+from difftest.semantics.operators import STAND_IN, WRITING_STAND_IN
 from difftest.strategies import edits
 from difftest.strategies.generators import Answers, Drawn
 from difftest.strategies.tensor import distinct, values
@@ -23,6 +23,7 @@ from difftest.strategies.tensor.values import Recipe
 # A failure that needs luck with its values gets this many tries on each smaller case. They cost no build.
 _VALUE_TRIES = 10
 _LARGE = 20_000  # elements, among which luck is likely and tries are slow
+_WEIGHTS = {STAND_IN: 0, WRITING_STAND_IN: 1}
 _ORDINARY = ("ordinary", "ties")
 _REGARDLESS_OF_VALUES = ("error", "dtype", "shape", "alias", "hang")
 _OF_THE_MAIN_RUN = ("close", "equal", "dtype", "shape", "alias", "twins", "call", "backward")  # as in `Evidence`
@@ -36,7 +37,7 @@ def size(drawn: Drawn) -> tuple[int, ...]:
     """Smaller is simpler. An empty tensor counts as a little more than a tensor of one element."""
     steps = drawn.case.steps
     elements = sum(item.elements or 2 for step in steps for item in step.inputs)
-    calls = len(drawn.case.calls), sum(op != STAND_IN for op in drawn.case.ops)
+    calls = len(drawn.case.calls), sum(_WEIGHTS.get(op, 2) for op in drawn.case.ops)
     return *calls, len(steps), elements, *edits.weight(drawn.choices[0]), sum(map(len, drawn.answers[1:]))
 
 

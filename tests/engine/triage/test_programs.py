@@ -61,3 +61,9 @@ def test_a_site_hides_no_other_failure_there():
     assert not explains(known, failure("abs", "sin", site=SITE, verdict=fail("shape", "wrong", question="shape")))
     at_an_edge = failure("cos", "exp", site=SITE, x=torch.ones(()))
     assert not explains(at_an_edge, failure("abs", "sin", site=SITE))
+
+
+def test_a_finding_that_needs_only_some_write_explains_no_program_unseen():
+    """Most programs about memory have a view and a write, whatever is wrong with them."""
+    assert failure("t", "neg_").stem == "t+write+program"
+    assert not explains(failure("t", "neg_"), failure("t", "abs", "cos_"))
