@@ -22,6 +22,8 @@ from difftest.semantics import operators
 
 # The findings that a backend could meet again, each with one of its fingerprints.
 Candidates = Sequence[tuple[Finding, Fingerprint]]
+# An error, or a copy that is lost, is the same at one site whatever the sizes and values.
+_TOLD_BY_SITE = ("error", "alias")
 
 
 def explaining(candidates: Candidates, failure: Failure) -> Finding | None:
@@ -64,7 +66,7 @@ def _alike(candidates: Candidates, failure: Failure) -> Iterator[Finding]:
     seen, rank = symptom(failure), ranking.rank_of(failure)
     for finding, known in candidates:
         learnt = known.conditions is not None and known.symptom.covers(seen)
-        if learnt and (seen.kind == "error" or (finding.rank <= rank and known.holds(failure.features))):
+        if learnt and (seen.kind in _TOLD_BY_SITE or (finding.rank <= rank and known.holds(failure.features))):
             yield finding
 
 

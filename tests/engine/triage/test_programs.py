@@ -67,3 +67,11 @@ def test_a_finding_that_needs_only_some_write_explains_no_program_unseen():
     """Most programs about memory have a view and a write, whatever is wrong with them."""
     assert failure("t", "neg_").stem == "t+write+program"
     assert not explains(failure("t", "neg_"), failure("t", "abs", "cos_"))
+
+
+def test_shared_memory_is_told_by_its_site_alone():
+    shared, half = fail("alias", "shared", question="alias"), Trigger("dtype", "in", ("float16",))
+    known = failure("cos", "exp", site=SITE, verdict=shared)
+    assert explains(known, failure("abs", "sin", site=SITE, verdict=shared), half)
+    assert not explains(known, failure("abs", "sin", site="the pattern other", verdict=shared), half)
+    assert not explains(known, failure("abs", "sin", site=SITE), half)
