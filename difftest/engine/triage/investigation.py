@@ -137,6 +137,7 @@ def _shrink(reducer: Reducer, isolated: bool, hangs: bool) -> bool:
     if not isolated:
         _fewest(reducer)
     signature.simplest(reducer)
+    context.only_needed(reducer)  # a simpler dtype or argument may need less of it, and what is left is a trigger
     if not hangs and not reducer.confirm_smallest():
         return False
     values.simplest(reducer)

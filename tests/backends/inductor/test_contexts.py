@@ -130,3 +130,20 @@ def test_a_finding_keeps_only_the_settings_that_it_needs():
     assert reducer.best.case.context == Context(settings=("aggressive_fusion", "split_cat_pass"))
     late = Reducer(client, reducer.best, 0.0)  # so that it builds no neighbours
     assert triggers.describe(neighbours.learn_triggers(late)) == "with aggressive_fusion; with split_cat_pass"
+
+
+def test_a_setting_that_only_the_unreduced_case_needed_is_no_trigger():
+    def wrong_if_fused_or_tiny(graph, example):
+        wrong = torch._inductor.config.aggressive_fusion or any(given.numel() == 1 for given in example)
+        return lambda *arguments: [out + wrong for out in graph(*arguments)]
+
+    scope = Scope(dtypes=(torch.float32,), gradients=False)
+    programs = Programs(scope, corpus.load(), 2, OPS)
+    draws = (programs.draw(random.Random(seed).randrange) for seed in range(20))
+    answers = next(drawn for drawn in draws if all(item.elements > 1 for item in drawn.case.inputs)).answers[0]
+    programs.surround = Contexts(Compiled().traits.contexts, scope, OPS).add
+    client = client_of(wrong_if_fused_or_tiny, programs)
+    (failure,) = run(client, programs.replay(({**answers, "setting aggressive_fusion": True},))).failures
+    lead = investigation.Lead(investigation.draft(client.backend, failure), failure)
+    finding = investigation.reduce(client, lead)
+    assert not finding.observed.case.context and "aggressive_fusion" not in triggers.describe(finding.analysis.triggers)

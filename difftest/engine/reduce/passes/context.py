@@ -12,10 +12,14 @@ def none(reducer: Reducer) -> None:
 
 
 def fewest(reducer: Reducer) -> None:
-    """Drops halves of what is switched on, and then halves of each half that is needed."""
-    _halve(reducer, _switched_on(reducer))
+    only_needed(reducer)
     if _switched_on(reducer):  # the context may be the whole cause, whatever the call
         calls.stand_in(reducer)
+
+
+def only_needed(reducer: Reducer) -> None:
+    """Drops halves of what is switched on, and then halves of each half that is needed."""
+    _halve(reducer, _switched_on(reducer))
 
 
 def _halve(reducer: Reducer, names: Sequence[str]) -> None:
