@@ -58,3 +58,8 @@ def test_the_ledger_is_that_of_the_shipped_findings():
     findings = finding_files.load_all(ROOT / "corpus" / "known")
     assert all(finding.cause for finding in findings)
     assert (ROOT / "docs" / "ledger.md").read_text().endswith(ledger.render(findings, Path("../corpus/known")) + "\n")
+
+
+def test_shipped_findings_hold_no_path_of_the_machine_that_made_them():
+    files = (ROOT / "corpus" / "known").glob("*/finding.json")
+    assert not [file.parent.name for file in files if re.search(r'File \\"/|site-packages', file.read_text())]
