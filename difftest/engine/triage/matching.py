@@ -67,8 +67,8 @@ def in_shared_code(kept: Finding, other: Finding) -> bool:
         return kept.kind == other.kind and _same_words(kept, other)
     if _context(kept) != _context(other):
         return False
-    # A stale graph goes wrong in whatever way its calls and the right ones differ.
-    if at_one_site and _changes_between_calls(kept):
+    # A stale graph or saved tensor goes wrong in whatever way it differs from the right one.
+    if at_one_site and _goes_stale(kept):
         return True
     # An infinity is one step from a NaN.
     among = _NOT_FINITE if at_one_site and kept.kind == other.kind == "nonfinite" else _EDGES
@@ -89,9 +89,9 @@ def _context(finding: Finding) -> set[str]:
     return {name for name in finding.observed.features if name.startswith(FEATURE_PREFIX)}
 
 
-def _changes_between_calls(finding: Finding) -> bool:
-    case = finding.observed.case
-    return case is not None and case.context.change is not None
+def _goes_stale(finding: Finding) -> bool:
+    case, evidence = finding.observed.case, finding.observed.verdict.evidence
+    return bool(evidence.late_write or (case and case.context.change))
 
 
 def _both_learnt(a: Finding, b: Finding) -> bool:

@@ -145,3 +145,13 @@ def test_one_missing_guard_is_one_finding_however_it_shows():
     known = stale("neg", torch.ones(2), "value").with_standing(known=True)
     assert settled(stale("sum", ONE, "shape"), known=[known]) == []
     assert len(settled(stale("sum", ONE, "shape", "a method"), known=[known])) == 1
+
+
+def test_one_unchecked_write_is_one_finding_for_any_operator():
+    def late(op, x, saved="input"):
+        found = finding(f"aten.{op}.default", (x,), BYTES, site=f"a saved {saved} that is not checked for writes")
+        return found.with_observed(verdict=fail("gradient", "wrong", question="close", late_write=(saved, 0)))
+
+    known = late("sin", ONE).with_standing(known=True)
+    assert settled(late("cos", torch.ones(2)), known=[known]) == []
+    assert len(settled(late("cos", torch.ones(2), "output"), known=[known])) == 1
