@@ -77,9 +77,12 @@ class Floats(Comparison):
         accuracy = self._accuracy(budget, excused) if self.check.explain else None
         doubtful = ~right & (error <= budget * DOUBT[min(dtype.itemsize, 4)])
         if self.check.chained:
-            doubtful |= ~right & error.isfinite() & (budget - self.allowance > CHAOS * self.expected.abs())
-            # Replays that fall on both sides of a function's domain do not bound it at the edge.
+            moved = (budget - self.allowance) / self.expected.abs()
+            doubtful |= ~right & error.isfinite() & (moved > CHAOS)
             if not (right | excused).all():
+                # Beside a pole, which eager's own rounding has reached, no size is too large.
+                doubtful |= ~right & (moved > 1) & (self.eager() == self.actual.sign() * math.inf)
+                # Replays that fall on both sides of a function's domain do not bound it at the edge.
                 doubtful |= ~right & self.expected.isnan() & self.spread(LAST_STAGE).high.isfinite()
         wrong = ~(right | excused | beyond | doubtful)
         if wrong.any():
