@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 import difftest
+from difftest.backends import Compiled
 from difftest.core.summary import Summary
 from difftest.engine.campaign.tallies import Tallies
 from difftest.engine.execution.trials import Result
@@ -211,3 +212,16 @@ def test_causal_attention_with_a_scale_that_is_not_positive(scale):
     inputs = torch.randn(3, 1, 1, 3, 4, generator=torch.Generator().manual_seed(0))
     assert difftest.compare(by_hand, *inputs, like=fused).status in ("pass", "undecided")
     assert difftest.compare(last_row_wrong, *inputs, like=fused).status == "fail"
+
+
+@pytest.mark.parametrize(("at", "value", "status"), [(0, 1e12, "undecided"), (0, -1e12, "fail"), (1, 1e12, "fail")])
+def test_beside_a_pole_that_eager_reaches_no_size_is_too_large(at, value, status):
+    def precision(x):
+        return x.exp().var(-1).reciprocal()
+
+    def widening(graph, example):
+        return lambda x: [put(graph(x.float())[0].bfloat16(), at, value)]
+
+    x = put(torch.arange(32.0).view(4, 8) / 8, 0, put(torch.zeros(8), 0, 0.002)).bfloat16()
+    assert precision(x)[0] == math.inf
+    assert difftest.compare(precision, x, backend=Compiled(backend=widening), search=False).status == status
