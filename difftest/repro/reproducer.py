@@ -97,7 +97,8 @@ def _heading(finding: Finding) -> list[str]:
 
 def _inputs(name: str, case: Case, step: int, values: Values, facts: Facts, style: Style, files: Files) -> list[str]:
     items, names = case.steps[step].inputs, source.parameter_names(case)
-    lines = tensor_text.inputs(items, names, values, facts.device, style.poisoned, files)
+    # After a graph break an input may overlap its own views, and AOTAutograd then looks at what it is a view of.
+    lines = tensor_text.inputs(items, names, values, facts.device, style.poisoned, files, bool(case.context.breaks))
     for index in case.context.parameters:
         lines.append(f"{names[index]} = torch.nn.Parameter({names[index]}, {items[index].requires_grad})")
     returned = [*names[: len(items)], *map(literals.to_python, case.steps[step].scalars)]

@@ -61,9 +61,18 @@ def _from_pattern(name: str, value: torch.Tensor, where: str, options: str) -> l
 
 
 def inputs(
-    items: Sequence[Input], names: Sequence[str], values: Values, device: str, poisoned: bool, files: Files
+    items: Sequence[Input],
+    names: Sequence[str],
+    values: Values,
+    device: str,
+    poisoned: bool,
+    files: Files,
+    detached: bool = False,
 ) -> list[str]:
-    """Statements that bind each name to its input, laid out as the case has it."""
+    """Statements that bind each name to its input, laid out as the case has it.
+
+    With `detached`, an input that has its memory to itself is no view, as when the case is judged.
+    """
     lines = []
     for index, (item, name, value) in enumerate(zip(items, names, values, strict=False)):
         sharers = [i for i, other in enumerate(items) if other.storage == item.storage]
@@ -84,6 +93,8 @@ def inputs(
                 memory = f"{name}_memory" if poisoned or len(sharers) > 1 else name
                 lines += _memory(memory, whole, length, device, files)
                 lines += [f"{names[i]} = {memory}{_view(items[i])}" for i in sharers]
+        if detached and len(sharers) == 1 and not item.is_dense:
+            lines.append(f"{name} = {name}.detach()")
     return lines + [f"{name}.requires_grad_()" for item, name in zip(items, names, strict=False) if item.requires_grad]
 
 

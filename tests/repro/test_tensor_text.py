@@ -24,3 +24,13 @@ def test_views_of_a_large_storage_are_rebuilt(monkeypatch, views):
         assert torch.equal(scope[name], view)
         assert (scope[name].stride(), scope[name].storage_offset()) == (view.stride(), view.storage_offset())
     assert len({scope[name].untyped_storage().data_ptr() for name in given}) == 1
+
+
+@pytest.mark.parametrize("view", [torch.arange(4.0)[::3], torch.arange(2.0).expand(3, 2)], ids=["stepped", "expanded"])
+def test_a_detached_input_is_no_view_as_when_it_is_judged(view):
+    items, values = tensors.describe([("x", view)])
+    scope = {"torch": torch}
+    exec("\n".join(tensor_text.inputs(items, ["x"], values, "cpu", False, {}, detached=True)), scope)
+    (judged,) = tensors.place(items, values).tensors
+    assert torch.equal(scope["x"], view) and scope["x"].stride() == view.stride()
+    assert scope["x"]._base is judged._base is None
