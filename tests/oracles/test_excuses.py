@@ -225,3 +225,15 @@ def test_beside_a_pole_that_eager_reaches_no_size_is_too_large(at, value, status
     x = put(torch.arange(32.0).view(4, 8) / 8, 0, put(torch.zeros(8), 0, 0.002)).bfloat16()
     assert precision(x)[0] == math.inf
     assert difftest.compare(precision, x, backend=Compiled(backend=widening), search=False).status == status
+
+
+def test_a_view_has_the_gradient_of_a_later_write_to_a_list():
+    def tripled(x):
+        whole = x.clone()
+        part = whole[:2]
+        torch._foreach_mul_([whole], 3)
+        return part
+
+    x = normal(4).requires_grad_()
+    assert judged(lambda x: x[:2] * 3, tripled, x).status == "pass"
+    assert judged(lambda x: x[:2] + 2 * x[:2].detach(), tripled, x).kind == "gradient"

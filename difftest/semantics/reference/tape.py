@@ -221,7 +221,13 @@ class _Recorder(internals.DispatchMode):
         self._tape = tape
 
     def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        result = self._record(op, args, kwargs or {})
+        # Under a dispatch mode torch does not count the writes to a list, so views would keep their old gradients.
+        if args and isinstance(args[0], list) and not internals.takes_functions(op):
+            torch.autograd.graph.increment_version(_written(op, args, kwargs or {}))
+        return result
+
+    def _record(self, op: OpOverload, args: Any, kwargs: dict[str, Any]) -> Any:
         if internals.takes_functions(op):
             with self:
                 return internals.run_unfused(op, args, kwargs)
