@@ -235,4 +235,5 @@ def job_example(case: Case, check: Check, device: torch.device) -> Callable[[], 
         return [*tensors.place(check.case.inputs, check.values, device).tensors, *case.steps[0].scalars]
 
     in_place = any("_." in op for op in case.ops)  # `t_` writes no element, yet changes its argument
-    return fresh if in_place or check.baseline.written else functools.cache(fresh)
+    # An earlier call with another flag or operator may write where this one does not.
+    return fresh if in_place or check.baseline.written or case.context.change else functools.cache(fresh)

@@ -13,6 +13,7 @@ from difftest.core import triggers
 from difftest.core.case import PROGRAMS, Call, Case, Input, InputRef, ResultRef, Step
 from difftest.core.context import settings
 from difftest.core.context.data import Change, Context, Region, Spelling
+from difftest.core.runtime import tensors
 from difftest.core.tolerances import Tolerances
 from difftest.engine.execution.trials import Trial
 from difftest.engine.reduce.passes import context
@@ -147,3 +148,13 @@ def test_a_setting_that_only_the_unreduced_case_needed_is_no_trigger():
     lead = investigation.Lead(investigation.draft(client.backend, failure), failure)
     finding = investigation.reduce(client, lead)
     assert not finding.observed.case.context and "aggressive_fusion" not in triggers.describe(finding.analysis.triggers)
+
+
+def test_an_earlier_call_that_trains_leaves_the_next_calls_statistics_alone():
+    sizes = {"x": (4, 3), "running_mean": (3,), "running_var": (3,)}
+    inputs, _ = tensors.describe([(name, torch.ones(shape)) for name, shape in sizes.items()])
+    norm = Call("aten.batch_norm.default", (InputRef(0), None, None, InputRef(1), InputRef(2), False, 0.1, 1e-5, False))
+    change = Context(change=Change(0, 5, "a global", (True,)))
+    case = Case((norm, Call("aten.neg.default", (ResultRef(0),))), (Step(tuple(inputs)),), context=change)
+    result = client_of("eager").run(Trial.of(Drawn(PROGRAMS, case), [Recipe("positive", 1)]))
+    assert result.counts == {"pass": 1}
