@@ -98,8 +98,10 @@ class Exposure:
 
     def _records(self, stem: str) -> list[tuple[Record, Features]]:
         """The records of every form of an operator, with their features."""
-        ops = [op for op in self._corpus.operators if kin(operators.stem(op)) == stem and operators.exists(op)]
-        ops = [*filter(operators.writes, self._corpus.operators)] if stem == operators.ANY_WRITE else ops
+        if stem == operators.ANY_WRITE:
+            ops = [*filter(operators.writes, self._corpus.operators)]
+        else:
+            ops = [op for op in self._corpus.operators if kin(operators.stem(op)) == stem and operators.exists(op)]
         return [(r, features.of_signature(as_recorded(r, op))) for op in ops for r in self._corpus.records(op)]
 
 
